@@ -25,8 +25,10 @@ from hypothesis import settings as hypothesis_settings
 
 from skillapp.access.actor import Actor, Role
 from skillapp.access.keys import create_key
+from skillapp.access.teams import create_team, set_member, team_names
 from skillapp.access.users import create_user
 from skillapp.calls.request import Caller, CallRequest
+from skillapp.catalog.hand_over import hand_over_skill
 from skillapp.models.access import User
 from skillapp.publishing.publish import publish_tree
 from skillapp.publishing.publisher import PublishOptions
@@ -115,10 +117,29 @@ class Console:
         return User.objects.filter(username=role).first() or create_user(role, Role(role), PASSWORD, actor=ADMIN)
 
     def pages(self, role="admin"):
-        """Django's test client, signed in."""
+        """Django's test client, signed in as `user(role)`, or as a user that is given."""
         client = Client()
-        client.force_login(self.user(role), "django.contrib.auth.backends.ModelBackend")
+        client.force_login(
+            role if isinstance(role, User) else self.user(role), "django.contrib.auth.backends.ModelBackend"
+        )
         return client
+
+    def team(self, name, *skills):
+        """Creates the team if it is new, and hands it these skills."""
+        if name not in team_names():
+            create_team(name, actor=ADMIN)
+        for skill in skills:
+            hand_over_skill(skill, name, actor=ADMIN)
+
+    def member(self, name, **roles):
+        """A user with no role over the console, and these roles in teams: `member("ana", billing="operator")`."""
+        user = create_user(name, Role.VIEWER, PASSWORD, actor=ADMIN)
+        user.role = ""
+        user.save()
+        for team, role in roles.items():
+            self.team(team)
+            set_member(team, user, Role(role), actor=ADMIN)
+        return user
 
     def run_job(self, name):
         """Timed work does not run by itself here, so that a test decides when."""

@@ -1,6 +1,7 @@
 """The actor who makes a request, and the names of the roles and rights."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -15,8 +16,10 @@ class Role(StrEnum):
 class Right(StrEnum):
     FIND = "find"
     """List, search and read skills."""
+    MONITOR = "monitor"
+    """Read health figures."""
     VIEW = "view"
-    """Read calls, health, releases and the audit log."""
+    """Read calls, files, releases and the audit log."""
     CALL = "call"
     """Call skills, send logs and give feedback."""
     PUBLISH = "publish"
@@ -27,7 +30,8 @@ class Right(StrEnum):
 @dataclass(frozen=True)
 class Actor:
     name: str
-    role: Role
+    role: Role | None
+    """The role over the whole console. An actor who has roles in teams may have none."""
     key_id: int | None = None
     """Set when the actor is an API key."""
     skills: frozenset[str] = frozenset()
@@ -37,6 +41,19 @@ class Actor:
     """Private skills that an agent key has beside its scope."""
     rate_limit: int | None = None
     """Calls per minute."""
+    team: str = ""
+    """The team that a key belongs to."""
+    teams: Mapping[str, Role] = field(default_factory=dict, hash=False)
+    """The actor's role in each of its teams."""
+    skill_teams: dict[str, str] = field(default_factory=dict, hash=False, repr=False)
+    """The team of each skill of those teams, so that a decision needs no query. Publishing a new skill adds to it."""
+    owner: str = ""
+    """The user whom a key counts as, where a second person is required."""
+
+    @property
+    def person(self) -> str:
+        """Is the same for a user and the keys that name them as their owner."""
+        return f"user:{self.owner}" if self.owner else self.id
 
     @property
     def id(self) -> str:

@@ -22,6 +22,8 @@ class Change:
     revision: int
     before: dict[str, Any] = field(default_factory=dict)
     after: dict[str, Any] = field(default_factory=dict)
+    team: str = ""
+    """Set it when the subject is a team or its key, secret, source or channel, so that the team sees the entry."""
 
 
 @contextmanager
@@ -39,6 +41,7 @@ def audited_change(actor: Actor, action: str, subject: str, reason: str = "") ->
                 by_key=actor.key_id is not None,
                 action=action,
                 subject=storable(subject),
+                team=change.team,
                 before=_differing(change.before, change.after),
                 after=_differing(change.after, change.before),
                 reason=storable(reason),

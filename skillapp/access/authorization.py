@@ -1,12 +1,15 @@
 """Every decision on access is made here, from values in memory."""
 
+from enum import Enum
 from typing import NamedTuple, Protocol
 
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.config.message import Message
 from skillapp.errors import Forbidden
 
-_VIEWER = frozenset({Right.FIND, Right.VIEW})
+_ACROSS_TEAMS = frozenset({Right.FIND, Right.MONITOR})
+"""A role in one team has these over every skill."""
+_VIEWER = _ACROSS_TEAMS | {Right.VIEW}
 _AUTHOR = _VIEWER | {Right.CALL, Right.PUBLISH}
 _OPERATOR = _AUTHOR | {Right.OPERATE}
 RIGHTS = {
@@ -35,36 +38,73 @@ class SkillFacts(NamedTuple):
     private: bool = False
 
 
-def authorize(actor: Actor, right: Right, skill: KnownSkill | str = "") -> None:
-    """Raises `Forbidden` unless the actor has the right over the skill, or over the console when no skill is given.
+class OfTeam(NamedTuple):
+    """Stands for a team's secret, key, source or channel, or for the team. With no name, the thing is shared."""
 
-    A caller passes the name before it knows whether the skill exists, so that 403 comes before 404. A key's scope is
-    applied only to a skill that has been looked up: `Snapshot.find` does that, and keeps a private skill secret.
+    team: str
+
+
+class _Anywhere(Enum):
+    ANYWHERE = "anywhere"
+
+
+ANYWHERE = _Anywhere.ANYWHERE
+"""Asks whether the actor has a right over anything. Whoever asks so must then narrow what it shows or changes."""
+
+Subject = KnownSkill | str | OfTeam | _Anywhere
+
+
+def authorize(actor: Actor, right: Right, subject: Subject = "") -> None:
+    """Raises `Forbidden` unless the actor has the right over the subject, or over the whole console if none is given.
+
+    A caller passes a skill's name before it knows whether the skill exists, so that 403 comes before 404. A key's scope
+    is applied only to a skill that has been looked up: `Snapshot.find` does that, and keeps a private skill secret.
     """
-    if allowed(actor, right, skill):
+    if allowed(actor, right, subject):
         return
-    if right in RIGHTS[actor.role]:
+    if teams := teams_with(actor, right):
+        raise Forbidden(
+            Message("{name} may do this only for what belongs to {teams}.", name=actor.name, teams=", ".join(teams)),
+            hint=Message("Ask the team that it belongs to, or an admin."),
+        )
+    if _grants(actor.role, right):
         raise Forbidden(
             Message("{name} may not do this here.", name=actor.name), hint=Message("Ask an admin for access.")
         )
-    roles = ", ".join(role for role in Role if right in RIGHTS[role])
-    raise Forbidden(
-        Message("The {role} role may not do this.", role=actor.role),
-        hint=Message("It needs one of these roles: {roles}.", roles=roles),
-    )
+    hint = Message("It needs one of these roles: {roles}.", roles=", ".join(r for r in Role if right in RIGHTS[r]))
+    if actor.role is None:
+        raise Forbidden(Message("{name} has no role that may do this.", name=actor.name), hint=hint)
+    raise Forbidden(Message("The {role} role may not do this.", role=actor.role), hint=hint)
 
 
-def allowed(actor: Actor, right: Right, skill: KnownSkill | str = "") -> bool:
+def allowed(actor: Actor, right: Right, subject: Subject = "") -> bool:
     """Answers the question of `authorize` with yes or no, for templates and listings."""
-    return decide(actor, right, skill, None) if isinstance(skill, str) else decide(actor, right, skill.name, skill)
+    if isinstance(subject, str):
+        return decide(actor, right, subject, None)
+    if isinstance(subject, OfTeam):
+        return decide(actor, right, "", None) or _grants(actor.teams.get(subject.team), right)
+    if isinstance(subject, _Anywhere):
+        return decide(actor, right, "", None) or bool(teams_with(actor, right))
+    return decide(actor, right, subject.name, subject)
+
+
+def teams_with(actor: Actor, right: Right) -> list[str]:
+    """Returns the teams in which the actor's role has the right."""
+    return sorted(team for team, role in actor.teams.items() if right in RIGHTS[role])
 
 
 def decide(actor: Actor, right: Right, name: str, skill: KnownSkill | None) -> bool:
     """Holds the rules. `name` is empty when no one skill is concerned. Every call runs this, so it makes no query."""
-    if right not in RIGHTS[actor.role]:
-        return False
+    if not _grants(actor.role, right):
+        if right in _ACROSS_TEAMS:
+            return bool(actor.teams)
+        return _grants(actor.teams.get(actor.skill_teams.get(name, "")), right)
     if skill is None or actor.role is not Role.AGENT:
         return True
     if name in actor.skills or name in actor.granted or skill.group in actor.groups:
         return True
     return not (skill.private or actor.skills or actor.groups)
+
+
+def _grants(role: Role | None, right: Right) -> bool:
+    return role is not None and right in RIGHTS[role]

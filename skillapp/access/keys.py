@@ -1,6 +1,8 @@
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any
 
 from django.db.models import Q
@@ -11,6 +13,7 @@ from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authentication import KnownKey, digest_of_key
 from skillapp.access.authorization import authorize
+from skillapp.access.teams import skills_of_teams, team_for_new
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import ApiKey
@@ -33,13 +36,13 @@ class KeyTerms(BaseModel):
     rate_limit: int | None = Field(None, ge=1, le=10**9, description="Calls a minute.")
 
 
-def create_key(name: str, role: Role, *, actor: Actor, reason: str = "", **terms: Any) -> str:
+def create_key(name: str, role: Role, *, actor: Actor, team: str | None = None, reason: str = "", **terms: Any) -> str:
     """`terms` are those of `KeyTerms`. Returns the key itself, which is not stored and cannot be shown again."""
-    authorize(actor, Right.ADMINISTER)
+    team = team_for_new(actor, Right.ADMINISTER, team)
     if not (len(name) <= 100 and name.isprintable() and name == name.strip() and name.strip(".") and "/" not in name):
         hint = Message("Use 1 to 100 printable characters, with no slash.")
         raise Refusal(Message("{name!r} cannot name a key.", name=name[:120]), hint=hint).at("name")
-    key = ApiKey(name=name, role=role, created_by=actor.name)
+    key = ApiKey(name=name, role=role, team=team, created_by=actor.name)
     _set_terms(key, terms)
     text = _issue(key)
     with audited_change(actor, "key.create", name, reason) as change:
@@ -91,14 +94,20 @@ def get_key(name: str) -> ApiKey:
     return key
 
 
-def actor_of_key(key: ApiKey) -> Actor:
+def actor_of_key(key: ApiKey, skills_of: Callable[[tuple[str]], dict[str, str]] = skills_of_teams) -> Actor:
+    """A team's key has its role in that team alone. An agent key's reach is its scope, whichever team it is of."""
+    role = Role(key.role)
     scope = frozenset(key.skills), frozenset(key.groups), frozenset(key.granted)
-    return Actor(key.name, Role(key.role), key.pk, *scope, key.rate_limit)
+    actor = Actor(key.name, role, key.pk, *scope, key.rate_limit, key.team, owner=key.owner)
+    if key.team and role is not Role.AGENT:
+        return replace(actor, role=None, teams={key.team: role}, skill_teams=skills_of((key.team,)))
+    return actor
 
 
 def read_keys() -> dict[str, KnownKey]:
+    skills_of = cache(skills_of_teams)
     return {
-        key.digest: KnownKey(actor_of_key(key), key.expires_at.timestamp() if key.expires_at else None)
+        key.digest: KnownKey(actor_of_key(key, skills_of), key.expires_at.timestamp() if key.expires_at else None)
         for key in ApiKey.objects.filter(revoked_at=None)
     }
 
@@ -147,4 +156,5 @@ def _set_terms(key: ApiKey, terms: dict[str, Any]) -> None:
 def _terms(key: ApiKey) -> dict[str, Any]:
     terms = {name: getattr(key, name) for name in ("role", "skills", "groups", "granted", "rate_limit")}
     expires_at = key.expires_at and key.expires_at.astimezone(UTC).isoformat()
+    terms |= {"team": key.team} if key.team else {}
     return terms | {"expires_at": expires_at, "revoked": bool(key.revoked_at)}

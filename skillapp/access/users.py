@@ -10,6 +10,7 @@ from skillapp.access.actor import SYSTEM, Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import authorize
 from skillapp.access.names import SYSTEM_NAME_TAKEN, folded, users_named
+from skillapp.access.teams import skills_of_teams
 from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import User
@@ -17,7 +18,8 @@ from skillapp.models.fields import storable
 
 
 def actor_of_user(user: User) -> Actor:
-    return Actor(user.username, Role(user.role))
+    teams = {team: Role(role) for team, role in user.memberships.values_list("team", "role")}
+    return Actor(user.username, Role(user.role) if user.role else None, teams=teams, skill_teams=skills_of_teams(teams))
 
 
 def create_user(name: str, role: Role, password: str, *, actor: Actor) -> User:

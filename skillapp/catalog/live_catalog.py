@@ -12,6 +12,7 @@ from skillapp.execution.attempt import Code
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.console import ConsoleState
 from skillapp.models.releases import Rollout
+from skillapp.models.teams import SkillTeam
 from skillapp.models.threads import in_thread, with_connection
 
 
@@ -65,18 +66,20 @@ def _skills_after(old: Snapshot) -> dict[str, ServedSkill]:
     skills = dict(old.skills)
     running = Rollout.objects.filter(state=Rollout.State.RUNNING, skill__revision__gt=old.revision)
     rollouts = {rollout.skill_id: rollout for rollout in running.select_related("canary")}
-    for skill in Skill.objects.filter(revision__gt=old.revision).select_related("stable").iterator(500):
+    changed = Skill.objects.filter(revision__gt=old.revision)
+    teams = dict(SkillTeam.objects.filter(skill__in=changed.values("name")).values_list("skill", "team"))
+    for skill in changed.select_related("stable").iterator(500):
         if skill.retired:
             skills.pop(skill.name, None)
         else:
-            skills[skill.name] = _served_skill(skill, rollouts.get(skill.pk))
+            skills[skill.name] = _served_skill(skill, rollouts.get(skill.pk), teams.get(skill.name, ""))
     present = Skill.objects.filter(retired=False)
     if present.count() != len(skills):  # an erased skill leaves no row to carry a revision
         return {name: skills[name] for name in present.values_list("name", flat=True) if name in skills}
     return skills
 
 
-def _served_skill(skill: Skill, rollout: Rollout | None) -> ServedSkill:
+def _served_skill(skill: Skill, rollout: Rollout | None, team: str) -> ServedSkill:
     return ServedSkill(
         name=skill.name,
         stable=served_version(skill.stable, skill.overrides) if skill.stable else None,
@@ -90,6 +93,7 @@ def _served_skill(skill: Skill, rollout: Rollout | None) -> ServedSkill:
         fault_codes=frozenset(skill.fault_codes),
         log_payloads=skill.log_payloads,
         grants=frozenset(skill.grants),
+        team=team,
     )
 
 

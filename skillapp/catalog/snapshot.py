@@ -73,6 +73,7 @@ class ServedSkill:
     log_payloads: bool = True
     grants: frozenset[str] = frozenset()
     """For a workflow: skills that its steps may call for any key."""
+    team: str = ""
 
     def seen_by(self, actor: Actor) -> bool:
         return allowed(actor, Right.FIND, self)

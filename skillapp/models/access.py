@@ -2,16 +2,18 @@ from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.utils import timezone
 
-from skillapp.models.fields import JSONText
+from skillapp.models.fields import JSONText, team_column
 
 
 class User(AbstractUser):
-    role = models.CharField(max_length=16, default="viewer")
+    role = models.CharField(max_length=16, default="viewer", blank=True)  # over the whole console
 
 
 class ApiKey(models.Model):
     name = models.CharField(max_length=100, unique=True)
     role = models.CharField(max_length=16)
+    team = team_column()
+    owner = models.CharField(max_length=150, blank=True, default="")  # the user whom it counts as
     digest = models.CharField(max_length=64, unique=True)
     prefix = models.CharField(max_length=16)
     skills = JSONText(default=list)
@@ -26,10 +28,14 @@ class ApiKey(models.Model):
 
 
 class Secret(models.Model):
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=100)
+    team = team_column()
     sealed = models.TextField()
     updated_by = models.CharField(max_length=150)
     updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name", "team"], name="one_secret_per_name_and_team")]
 
 
 class AuditEntry(models.Model):
@@ -38,6 +44,7 @@ class AuditEntry(models.Model):
     by_key = models.BooleanField(default=False)  # a key from 1.0.0 may have a user's name
     action = models.CharField(max_length=50)
     subject = models.CharField(max_length=255, db_index=True)
+    team = team_column()  # empty for an entry about a skill, which goes wherever the skill does
     before = JSONText(default=dict)
     after = JSONText(default=dict)
     reason = models.TextField(blank=True)

@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from skillapp.models.fields import JSONText, MessageJSON, MessageText
+from skillapp.models.fields import JSONText, MessageJSON, MessageText, team_column
 
 
 def new_message_id() -> str:
@@ -22,6 +22,7 @@ class Channel(models.Model):
 
     name = models.CharField(max_length=100, unique=True)
     kind = models.CharField(max_length=16, choices=Kind)
+    team = team_column()
     sealed = models.TextField()  # an `alerts.targets.Target`
     destination = models.TextField()  # what may be shown of it
     alerts = models.BooleanField(default=True)

@@ -77,6 +77,8 @@ class Version(models.Model):
     source = models.TextField(blank=True)
     path = models.TextField(blank=True)
     published_by = models.CharField(max_length=150)
+    publisher = models.CharField(max_length=160, blank=True, default="")  # an `Actor.person`; empty if not known
+    commit = models.CharField(max_length=64, blank=True, default="")
     published_at = models.DateTimeField(default=timezone.now)
 
     # Its history in service. All above is immutable.

@@ -59,3 +59,8 @@ def _each_text(value: Any, convert: Callable[[str], str]) -> Any:
 def storable(text: str) -> str:
     """Text that both databases take: no NUL and no lone surrogate."""
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def team_column() -> "models.CharField[str, str]":
+    """The name of the team that a row belongs to. It is empty for what the whole console shares."""
+    return models.CharField(max_length=40, blank=True, default="")

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from skillapp.models.fields import JSONText, MessageJSON, MessageText
+from skillapp.models.fields import JSONText, MessageJSON, MessageText, team_column
 
 
 class Source(models.Model):
@@ -9,6 +9,7 @@ class Source(models.Model):
 
     name = models.CharField(max_length=40, unique=True)
     type = models.CharField(max_length=16)
+    team = team_column()
     terms = JSONText()  # with references to secrets, never their values
     imported_by = models.CharField(max_length=150)
     imported_at = models.DateTimeField(default=timezone.now)

@@ -20,6 +20,8 @@ OPERATOR = Actor("operator", Role.OPERATOR)
 ROOT = Path(skillapp.__file__).parent.parent
 NOT_ABOUT_ACCESS = {
     "skillapp/access/keys.py: key.role != Role.AGENT",  # only an agent key takes a scope
+    "skillapp/access/keys.py: role is not Role.AGENT",  # an agent key's reach is its scope
+    "skillapp/access/teams.py: role is Role.AGENT",  # no person has that role
     "skillapp/access/users.py: change.before['role'] == Role.ADMIN",  # the last admin stays
     "skillapp/access/users.py: role is Role.AGENT",  # no person has that role
     "skillapp/api/routes/skills.py: request.auth.role is Role.AGENT",  # only agents' reads are counted

@@ -5,13 +5,13 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import allowed
+from skillapp.access.authorization import ANYWHERE, Subject, allowed
 from skillapp.web.ui.navigation import side_bar
 
 
-def rights_over(actor: Actor | None, skill: str) -> dict[str, bool]:
+def rights_over(actor: Actor | None, subject: Subject) -> dict[str, bool]:
     """What templates know as `can`."""
-    return {right.value: bool(actor and allowed(actor, right, skill)) for right in Right}
+    return {right.value: bool(actor and allowed(actor, right, subject)) for right in Right}
 
 
 def shell(request: HttpRequest) -> dict[str, Any]:
@@ -22,6 +22,7 @@ def shell(request: HttpRequest) -> dict[str, Any]:
         "actor": actor,
         "demo": settings.DEMO,
         "can": rights_over(actor, getattr(request, "skill_name", "")),
+        "can_anywhere": rights_over(actor, ANYWHERE),
         "side_bar": cache(partial(side_bar, request)),
         "theme": theme if theme in ("light", "dark") else "system",
     }

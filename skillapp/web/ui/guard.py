@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from django_htmx.middleware import HtmxDetails
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.access.users import actor_of_user
 from skillapp.config.message import joined, translated
 from skillapp.errors import Forbidden, NotFound, Refusal
@@ -34,8 +34,11 @@ class PageRequest(HttpRequest):
     skill_name: str
 
 
-def page(right: Right | None) -> Callable[[View], View]:
-    """Opens a view to signed-in users who have `right` (to anyone, for None), and shows any `Refusal` it raises."""
+def page(right: Right | None, *, anywhere: bool = False) -> Callable[[View], View]:
+    """Opens a view to signed-in users who have `right` (to anyone, for None), and shows any `Refusal` it raises.
+
+    With `anywhere`, the right in one team is enough, and the view itself keeps to what the actor may see.
+    """
 
     def guard(view: View) -> View:
         @wraps(view)
@@ -47,14 +50,15 @@ def page(right: Right | None) -> Callable[[View], View]:
             try:
                 if right is not None:
                     request.right = right
-                    about_skill(request, skill_in(request.resolver_match))
+                    request.skill_name = skill_in(request.resolver_match)
+                    authorize(request.actor, right, request.skill_name or (ANYWHERE if anywhere else ""))
                 return _for_script(request, view(request, *args, **kwargs))
             except ConfirmationNeeded as needed:
                 return JsonResponse({"confirm": needed.dialog}, status=428)
             except Refusal as refusal:
                 return _refused(request, refusal)
 
-        guarded.right = right  # type: ignore[attr-defined]
+        guarded.right, guarded.anywhere = right, anywhere  # type: ignore[attr-defined]
         return guarded
 
     return guard

@@ -11,7 +11,7 @@ from django.urls import NoReverseMatch, ResolverMatch, resolve, reverse
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.actor import Right
-from skillapp.access.authorization import allowed
+from skillapp.access.authorization import ANYWHERE, Subject, allowed
 from skillapp.spec.model import Capabilities
 
 if TYPE_CHECKING:
@@ -110,9 +110,9 @@ _ALSO_UNDER = {"skills": ("/editor/", "/publish/", "/catalog/", "/runs/")}
 
 def page_url(request: HttpRequest, page: str, *args: Any) -> str:
     """The address of a page, or "" when there is none or the actor may not open it."""
-    url, right, skill = _address(page, *map(str, args))
+    url, right, subject = _address(page, *map(str, args))
     actor = getattr(request, "actor", None)
-    return url if right is None or (actor and allowed(actor, right, skill)) else ""
+    return url if right is None or (actor and allowed(actor, right, subject)) else ""
 
 
 def side_bar(request: HttpRequest) -> list[dict[str, Any]]:
@@ -134,14 +134,15 @@ def skill_in(match: ResolverMatch | None) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _address(page: str, *args: str) -> tuple[str, Right | None, str]:
-    """Returns an address with its right and skill. Resolving is slow, and each page asks for dozens."""
+def _address(page: str, *args: str) -> tuple[str, Right | None, Subject]:
+    """Returns an address, its right and what that is over. Resolving is slow, and each page asks for dozens."""
     try:
         url = reverse(page, args=args)
     except NoReverseMatch:
         return "", None, ""
     match = resolve(unquote(url))
-    return url, getattr(match.func, "right", None), skill_in(match)
+    otherwise: Subject = ANYWHERE if getattr(match.func, "anywhere", False) else ""
+    return url, getattr(match.func, "right", None), skill_in(match) or otherwise
 
 
 def _links(request: HttpRequest, entries: Iterable[Entry], *args: str) -> list[Link]:
