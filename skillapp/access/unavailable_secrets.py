@@ -1,9 +1,18 @@
-"""Why secrets that are needed cannot be had, and the way out."""
+"""The secrets that a team has in memory, and why those that are needed cannot be had."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from skillapp.config.message import Message, joined
+
+
+@dataclass(frozen=True)
+class TeamSecrets:
+    """A team's own secrets over the shared ones."""
+
+    values: dict[str, str] = field(default_factory=dict, repr=False)
+    stored: frozenset[str] = frozenset()
+    """The names of them all, with those that cannot be decrypted."""
 
 
 @dataclass(frozen=True)

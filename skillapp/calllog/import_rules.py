@@ -9,6 +9,7 @@ from django.utils import timezone
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import SkillFacts, allowed
 from skillapp.access.secrets import read_secrets
+from skillapp.access.teams import team_of_skill
 from skillapp.calllog.fault_codes import outcome_under
 from skillapp.calllog.flagging import Subject
 from skillapp.calllog.import_lines import BadLine
@@ -103,7 +104,7 @@ class ImportRules:
             subject_of(skill),
             frozenset(skill.fault_codes),
             frozenset(name for spec in specs.values() for name in secret_names(spec)),
-            tuple(read_secrets(needed).values()),
+            tuple(read_secrets(needed, team_of_skill(name)).values()),
             {number: spec.expect for number, spec in specs.items()},
             published=True,
         )

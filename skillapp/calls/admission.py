@@ -50,7 +50,7 @@ class ArgumentsCheck:
 
 
 class SecretsCheck:
-    """Gives an approved version the secrets that it declares. Folders of the machine need that approval too."""
+    """Gives an approved version those of its team's secrets that it declares. Folders need that approval too."""
 
     async def admit(self, call: Call) -> None:
         if not call.version.spec.needs_approval:
@@ -60,10 +60,11 @@ class SecretsCheck:
         if not call.version.approved:
             message = f"{label} needs {'secrets' if names else 'folders'}, and no operator has approved that version."
             raise Conflict(message, code="NOT_CALLABLE", hint="An operator approves it on the skill's Runtime tab.")
-        if missing := [name for name in names if name not in call.snapshot.secrets]:
-            trouble = UnavailableSecrets.of(missing, call.snapshot.stored_secrets)
+        secrets = call.snapshot.secrets_of(call.skill.team)
+        if missing := [name for name in names if name not in secrets.values]:
+            trouble = UnavailableSecrets.of(missing, secrets.stored)
             raise Conflict(f"{label} needs {trouble.what}.", code="NOT_CALLABLE", hint=trouble.fix)
-        call.secrets = {name: call.snapshot.secrets[name] for name in names}
+        call.secrets = {name: secrets.values[name] for name in names}
 
 
 CHECKS: tuple[Admission, ...] = (EnabledCheck(), ShadowCheck(), ArgumentsCheck(), SecretsCheck())

@@ -134,7 +134,8 @@ class Shadowing:
 
 def _secrets_of(candidate: SkillSpec, call: Call) -> list[str]:
     """The candidate may have secrets and secret parameters that stable lacks."""
-    stored = [call.snapshot.secrets[name] for name in candidate.secrets if name in call.snapshot.secrets]
+    secrets = call.snapshot.secrets_of(call.skill.team).values
+    stored = [secrets[name] for name in candidate.secrets if name in secrets]
     given = call.request.arguments, call.request.caller.context
     return stored + [value for values in given for value in secret_values(values, secret_names(candidate))]
 

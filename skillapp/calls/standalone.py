@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillapp.access.actor import Actor, Role
+from skillapp.access.unavailable_secrets import TeamSecrets
 from skillapp.calllog.record import CallRecord
 from skillapp.calls.pipeline import Pipeline, RunWorkflow
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion, Snapshot
@@ -95,7 +96,7 @@ class _FixedCatalog:
     def __init__(self, versions: Iterable[ServedVersion]) -> None:
         skills = {version.spec.name: ServedSkill(version.spec.name, version) for version in versions}
         secrets = _secrets_of(skill.stable.spec for skill in skills.values() if skill.stable)
-        self.snapshot = Snapshot(skills=skills, secrets=secrets)
+        self.snapshot = Snapshot(skills=skills, team_secrets={"": TeamSecrets(secrets)})
 
     async def version(self, skill: ServedSkill, number: str) -> ServedVersion:
         if skill.stable is None or skill.stable.number != number:

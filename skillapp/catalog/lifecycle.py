@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from skillapp.access.actor import SYSTEM, Actor
 from skillapp.access.secrets import secret_trouble
+from skillapp.access.teams import team_of_skill
 from skillapp.catalog.changes import SkillChange, changing_skill
 from skillapp.catalog.lookup import get_version
 from skillapp.catalog.required_gates import unmet_gates
@@ -24,7 +25,7 @@ def require_ready(version: Version, *, reason: str, override_gates: bool = False
             code="SKILL_RETIRED",
             hint=Message("Restore it first."),
         )
-    if trouble := secret_trouble(version.spec.secrets):
+    if trouble := secret_trouble(version.spec.secrets, team_of_skill(version.skill.name)):
         raise Conflict(
             Message("{label} needs {what}.", label=label, what=trouble.what), code="SECRET_MISSING", hint=trouble.fix
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from skillapp.access.keys import read_keys
 from skillapp.access.policy import Policy
-from skillapp.access.secrets import read_secrets, stored_secrets
+from skillapp.access.secrets import read_all_secrets
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.snapshot import Canary, ServedSkill, ServedVersion, Snapshot, with_overrides
 from skillapp.execution.attempt import Code
@@ -34,7 +34,7 @@ class LiveCatalog:
                 digest: old.keys[digest] if old.keys.get(digest) == key else key for digest, key in read_keys().items()
             }
             self.snapshot = Snapshot(
-                revision, _skills_after(old), keys, read_secrets(), Policy.model_validate(policy), stored_secrets()
+                revision, _skills_after(old), keys, read_all_secrets(), Policy.model_validate(policy)
             )
 
     async def version(self, skill: ServedSkill, number: str) -> ServedVersion:

@@ -12,6 +12,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.authentication import KnownKey
 from skillapp.access.authorization import allowed
 from skillapp.access.policy import Policy
+from skillapp.access.unavailable_secrets import TeamSecrets
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message
 from skillapp.errors import Forbidden, NotFound
@@ -85,10 +86,17 @@ class Snapshot:
     skills: Mapping[str, ServedSkill] = field(default_factory=dict)
     """Every skill that is not retired."""
     keys: Mapping[str, KnownKey] = field(default_factory=dict)
-    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    team_secrets: Mapping[str, TeamSecrets] = field(default_factory=lambda: {"": TeamSecrets()})
+    """What each team that has a secret gets. The shared ones alone are under the empty name."""
     policy: Policy = field(default_factory=Policy)
-    stored_secrets: frozenset[str] = frozenset()
-    """The names of all secrets, with those that cannot be decrypted."""
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """The shared secrets."""
+        return self.team_secrets[""].values
+
+    def secrets_of(self, team: str) -> TeamSecrets:
+        return self.team_secrets.get(team) or self.team_secrets[""]
 
     @cached_property
     def pinned(self) -> list[str]:

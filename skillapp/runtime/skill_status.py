@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.access.secrets import missing_secrets, stored_secrets
+from skillapp.access.teams import team_of_skill
 from skillapp.catalog.lookup import get_skill, shown_version
 from skillapp.catalog.secret_uses import versions_that_may_serve
 from skillapp.catalog.snapshot import with_overrides
@@ -74,14 +75,15 @@ def _load(runtime: Runtime, spec: SkillSpec) -> Load:
 
 
 def _secret_needs(skill: Skill) -> list[SecretNeeds]:
+    team = team_of_skill(skill.name)
     return [
         SecretNeeds(
             version=version.number,
             stable=version.pk == skill.stable_id,
             secrets=list(version.spec.secrets),
             folders=list(version.spec.folders),
-            missing=(missing := missing_secrets(version.spec.secrets)),
-            unreadable=sorted(stored_secrets().intersection(missing)) if missing else [],
+            missing=(missing := missing_secrets(version.spec.secrets, team)),
+            unreadable=sorted(stored_secrets(team).intersection(missing)) if missing else [],
             approved_by=version.approved_by,
         )
         for version in skill.versions.filter(versions_that_may_serve()).order_by("-pk")

@@ -106,3 +106,21 @@ def test_the_command_line_sets_a_secret_from_stdin(console):
     assert console.runtime.snapshot.secrets == {"TOKEN": TOKEN}
     [listed] = json.loads(console.command("secret", "list", "--json").stdout)["secrets"]
     assert (listed["name"], listed["state"]) == ("TOKEN", "set")
+
+
+def test_a_version_gets_its_own_teams_secret_before_the_shared_one_and_never_another_teams(console):
+    set_secret("TOKEN", "shared value", actor=ADMIN)
+    for team in ("billing", "search", "support"):
+        console.publish(team, READER, secrets=["TOKEN"], activate=True)
+        console.team(team, team)
+    set_secret("TOKEN", "billing value", actor=ADMIN, team="billing")
+    set_secret("TOKEN", "search value", actor=ADMIN, team="search")
+    seen = [token_seen(console, name) for name in ("billing", "search", "support")]
+    assert seen == ["billing value", "search value", "shared value"]
+
+    Secret.objects.filter(team="search").update(sealed="under another key")
+    set_secret("OTHER", "moves the revision", actor=ADMIN)
+    assert "cannot be decrypted: TOKEN" in console.call("search")["error"]["message"]
+    delete_secret("TOKEN", actor=ADMIN)
+    assert "not set: TOKEN" in console.call("support")["error"]["message"]
+    assert token_seen(console, "billing") == "billing value"

@@ -17,6 +17,7 @@ from skillapp.access.actor import Right
 from skillapp.access.authorization import authorize
 from skillapp.access.policy_store import read_policy
 from skillapp.access.secrets import missing_secrets, stored_secrets
+from skillapp.access.teams import team_of_skill
 from skillapp.calllog.queries import previews
 from skillapp.catalog.dependents import version_warnings
 from skillapp.catalog.lifecycle import running_rollout
@@ -172,7 +173,8 @@ def _start_page(request: PageRequest, skill: Skill, posted: PlanForm | None = No
 def _readiness(version: Version) -> dict[str, Any]:
     required, reports = read_policy().required_gates, {each.gate: each for each in version.gate_reports.defer("report")}
     names = [name for name in dict.fromkeys([*required, *sorted(reports)]) if name != REPLAY]
-    missing, stored = missing_secrets(version.spec.secrets), stored_secrets()
+    team = team_of_skill(version.skill.name)
+    missing, stored = missing_secrets(version.spec.secrets, team), stored_secrets(team)
     return {
         "gates": [{"name": name, "required": name in required, "report": reports.get(name)} for name in names],
         "broken": joined(*version_warnings(version.skill.name, version.number)),
