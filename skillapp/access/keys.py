@@ -13,6 +13,7 @@ from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authentication import KnownKey, digest_of_key
 from skillapp.access.authorization import authorize
+from skillapp.access.names import users_named
 from skillapp.access.teams import skills_of_teams, team_for_new
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
@@ -34,6 +35,7 @@ class KeyTerms(BaseModel):
     granted: _Names = Field([], description="Private skills that it has beside its scope.")
     expires_at: Annotated[AwareDatetime, Field(gt=_EARLIEST, lt=_LATEST)] | None = None
     rate_limit: int | None = Field(None, ge=1, le=10**9, description="Calls a minute.")
+    owner: str = Field("", max_length=150, description="The user whom it counts as, where a second person is required.")
 
 
 def create_key(name: str, role: Role, *, actor: Actor, team: str | None = None, reason: str = "", **terms: Any) -> str:
@@ -50,7 +52,7 @@ def create_key(name: str, role: Role, *, actor: Actor, team: str | None = None, 
             hint = Message("The log tells keys apart by name: use another.")
             raise Conflict(Message("A key named {name!r} exists already.", name=name), hint=hint).at("name")
         key.save()
-        change.after = _terms(key)
+        change.team, change.after = team, _terms(key)
     return text
 
 
@@ -146,6 +148,8 @@ def _set_terms(key: ApiKey, terms: dict[str, Any]) -> None:
         raise Refusal.of_validation(error.errors()) from None
     for term, value in values.items():
         setattr(key, term, value)
+    if values.get("owner"):
+        key.owner = _owner_named(key.owner)
     if key.role != Role.AGENT and (key.skills or key.groups or key.granted):
         raise Refusal(
             Message("A key with the {role} role sees every skill.", role=key.role),
@@ -153,8 +157,16 @@ def _set_terms(key: ApiKey, terms: dict[str, Any]) -> None:
         )
 
 
+def _owner_named(name: str) -> str:
+    names = users_named(name)
+    if not names:
+        raise Refusal(Message("There is no user named {name!r}.", name=name)).at("owner")
+    return name if name in names else min(names)
+
+
 def _terms(key: ApiKey) -> dict[str, Any]:
     terms = {name: getattr(key, name) for name in ("role", "skills", "groups", "granted", "rate_limit")}
     expires_at = key.expires_at and key.expires_at.astimezone(UTC).isoformat()
     terms |= {"team": key.team} if key.team else {}
+    terms |= {"owner": key.owner} if key.owner or key.team else {}
     return terms | {"expires_at": expires_at, "revoked": bool(key.revoked_at)}

@@ -26,11 +26,14 @@ class KeyChange(keys.KeyTerms, WithReason):
 class NewKey(KeyChange):
     name: str
     role: Role
+    team: str | None = Field(None, description="Its role holds in this team alone. It defaults to the caller's team.")
 
 
 class KeySummary(BaseModel):
     name: str
     role: Role
+    team: str
+    owner: str
     prefix: str = Field(description="The key's first characters, to tell which one a client holds.")
     state: Literal["active", "expired", "revoked"]
     skills: list[str]

@@ -31,6 +31,8 @@ def key_create(
     rate_limit: Annotated[
         int | None, typer.Option(min=1, max=10**9, help="The most calls it may make a minute.")
     ] = None,
+    team: Annotated[str | None, typer.Option(help="The team that it belongs to, and in which its role holds.")] = None,
+    owner: Annotated[str, typer.Option(help="The user whom it counts as, where a second person is required.")] = "",
 ) -> None:
     """Print a new key, alone. It is not shown again."""
     actor = open_home()
@@ -46,6 +48,8 @@ def key_create(
         granted=grant or (),
         expires_at=datetime.now(UTC) + timedelta(days=days) if days else None,
         rate_limit=rate_limit,
+        team=team,
+        owner=owner,
     )
     typer.echo(key)
     _warn(key_name_warnings(name))
