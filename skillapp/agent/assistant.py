@@ -29,7 +29,6 @@ from skillapp.agent.result import AgentRequest, AgentResult, PausedTurn
 from skillapp.agent.trace import Trace
 from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.pipeline import Pipeline
-from skillapp.calls.rate_limits import RateLimits
 from skillapp.calls.request import Answer
 from skillapp.config.message import Message
 from skillapp.discovery.listing import Asker
@@ -48,7 +47,6 @@ class Assistant:
         self.model = Model(self.settings)
         self._cache = SelectionCache(self.settings.cache_size)
         self._under_way = 0
-        self._messages = RateLimits()
         self._background: set[asyncio.Task[None]] = set()
 
     async def dispatch(self, request: AgentRequest, *, run: bool = True) -> AgentResult:
@@ -122,7 +120,7 @@ class Assistant:
                 hint=hint,
             )
         # Counted apart from calls: a message costs tokens even when it leads to none.
-        self._messages.admit(request.asker.actor)
+        self.pipeline.rate_limits.admit(request.asker.actor, "messages")
         self._under_way += 1
         try:
             available, memory = (

@@ -51,6 +51,7 @@ class Pipeline:
         admission: Iterable[Admission] = CHECKS,
         idempotency: Idempotency | None = None,
         slots: Slots | None = None,
+        rate_limits: RateLimits | None = None,
         engine: RunWorkflow | None = None,
         flagger: Flagger | None = None,
         observers: Iterable[Callable[[CallRecord], None]] = (),
@@ -58,8 +59,8 @@ class Pipeline:
     ) -> None:
         """The `observers` are told of each logged call, and `shadow` of those in a shadow release. None may wait."""
         self.catalog, self.runner, self.log, self.limits = catalog, runner, log, limits
-        self.admission, self.idempotency, self.rate_limits = tuple(admission), idempotency, RateLimits()
-        self.slots = slots or Slots(limits.waiting_calls)
+        self.admission, self.idempotency = tuple(admission), idempotency
+        self.slots, self.rate_limits = slots or Slots(limits.waiting_calls), rate_limits or RateLimits()
         self.engine, self.flagger, self.observers, self.shadow = engine, flagger, list(observers), shadow
         self.run_times: defaultdict[tuple[str, str], RunTimes] = defaultdict(RunTimes)
         """Run times are kept for each skill and version."""

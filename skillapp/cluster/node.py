@@ -10,10 +10,10 @@ from typing import Any
 
 from skillapp.access.encryption import decrypt
 from skillapp.cluster.broker import BEAT, SILENCE, BrokerDown
+from skillapp.cluster.broker_slots import prolong_slot
 from skillapp.cluster.membership import Membership
 from skillapp.cluster.prefetch import Prefetch
 from skillapp.cluster.serialization import pack_reply, unpack_files, unpack_job
-from skillapp.cluster.shared_slots import prolong_slot
 from skillapp.execution.attempt import Code, Ending, Job, Reply
 from skillapp.execution.code_cache import has_code
 from skillapp.execution.options import WorkerOptions

@@ -1,8 +1,8 @@
 from typing import Any
 
+from skillapp.cluster.broker_slots import BrokerSlots
 from skillapp.cluster.dispatch import Dispatcher
 from skillapp.cluster.membership import Membership
-from skillapp.cluster.shared_slots import SharedSlots
 
 
 class ClusterServer:
@@ -10,7 +10,7 @@ class ClusterServer:
 
     def __init__(self, url: str, waiting_limit: int) -> None:
         self.membership = Membership(url, self._describe)
-        self.slots = SharedSlots(waiting_limit, self.membership)
+        self.slots = BrokerSlots(waiting_limit, self.membership)
         self.runner = Dispatcher(url, self.membership)
 
     async def open(self) -> None:

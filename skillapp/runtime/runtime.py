@@ -1,6 +1,7 @@
 """One running console: its snapshot, runners, log and pipeline, on one event loop."""
 
 import asyncio
+import multiprocessing
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,7 +17,9 @@ from skillapp.calllog.traces import Spans
 from skillapp.calllog.writer import LogWriter
 from skillapp.calls.admission import CHECKS, Admission
 from skillapp.calls.idempotency import Idempotency
+from skillapp.calls.machine_slots import MachineSlots
 from skillapp.calls.pipeline import Pipeline
+from skillapp.calls.rate_limits import RateLimits
 from skillapp.calls.request import Answer, CallRequest
 from skillapp.calls.shadowing import Shadowing
 from skillapp.calls.stored_claims import StoredClaims
@@ -66,6 +69,9 @@ class Runtime:
         self.runs = StoredRuns()
         self._spans = Spans.from_environment()
         self.shadowing = Shadowing(lambda release, pair: in_thread(store_pair, release, pair))
+        # Only the processes of `serve --workers` have a supervisor. One that is alone counts in memory.
+        shared = settings.HOME / "limits" if multiprocessing.parent_process() else None
+        machine_slots = MachineSlots(self.limits.waiting_calls, shared) if shared else None
         self.pipeline = Pipeline(
             self.catalog,
             self.runners,
@@ -73,7 +79,8 @@ class Runtime:
             self.limits,
             admission=(*CHECKS, *admission),
             idempotency=Idempotency(StoredClaims()),
-            slots=self.cluster.slots if self.cluster else None,
+            slots=self.cluster.slots if self.cluster else machine_slots,
+            rate_limits=RateLimits(folder=shared),
             engine=Engine(self.runs),
             flagger=self.flagger,
             observers=[self._spans.observe] if self._spans else [],

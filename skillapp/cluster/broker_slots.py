@@ -1,11 +1,10 @@
 """`max_concurrency` across servers: one line per skill in the broker, whose first places are the slots."""
 
 import time
-from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
-from skillapp.calls.slots import Slot, SlotRequest, Slots, too_late
+from skillapp.calls.shared_slots import Place, SharedSlots
+from skillapp.calls.slots import SlotRequest, too_late
 from skillapp.cluster.broker import BEAT, SILENCE, Broker
 from skillapp.cluster.membership import Membership
 
@@ -39,69 +38,16 @@ end
 _PROLONG = "redis.call('ZADD', KEYS[1], 'XX', redis.call('TIME')[1] + ARGV[2], ARGV[1])"
 
 
-@dataclass(eq=False)
-class Place:
-    name: str
-    limit: int
-    address: str = ""
-    holds: bool = False
-
-
-@dataclass(eq=False)
-class SharedSlot:
-    slots: "SharedSlots"
-    local: Slot
-    name: str
-    places: list[Place] = field(default_factory=list)
-    holds: bool = False
-
-    def release(self) -> None:
-        self.slots.give_up(self)
-
-
-class SharedSlots(Slots):
-    """A call first takes a slot of this process, so each server keeps at most `limit` places in a skill's line.
-
-    A version whose cap is below its skill's also has a line of its own, which its calls pass first.
-    """
-
+class BrokerSlots(SharedSlots):
     def __init__(self, waiting_limit: int, membership: Membership) -> None:
         super().__init__(waiting_limit)
         self._membership, self._broker = membership, membership.broker
-        self._slots: set[SharedSlot] = set()
-
-    async def take(self, request: SlotRequest) -> Slot:
-        slot = SharedSlot(self, await super().take(request), request.name)
-        self._slots.add(slot)
-        if request.version_limit < request.limit:
-            slot.places.append(Place(f"{request.name} {request.version}", request.version_limit))
-        slot.places.append(Place(request.name, request.limit))
-        try:
-            for place in slot.places:
-                await self._wait_in_line(place, request)
-        except BaseException:
-            slot.release()
-            raise
-        slot.holds = True
-        return slot
-
-    def give_up(self, slot: SharedSlot) -> None:
-        self._slots.remove(slot)
-        for place in slot.places:
-            keys, inboxes = _keys(self._broker, place.name), self._membership.messaging.inboxes
-            self._broker.tell("EVAL", _LEAVE, 2, *keys, place.address, place.limit, inboxes, SILENCE)
-        slot.local.release()
 
     def renew(self) -> None:
         for slot in self._slots:
             for place in slot.places:
                 if place.holds:
                     self._broker.tell(*self._stand_command(place))
-
-    def counts(self) -> tuple[Counter[str], Counter[str]]:
-        admitted, waiting = super().counts()
-        running = Counter(slot.name for slot in list(self._slots) if slot.holds)
-        return running, admitted + waiting - running
 
     async def _wait_in_line(self, place: Place, request: SlotRequest) -> None:
         with self._membership.messaging.inbox(request.call_id) as inbox:
@@ -112,7 +58,10 @@ class SharedSlots(Slots):
                 await inbox.next(min(BEAT, max(0, request.start_by() - time.monotonic())))
                 if time.monotonic() >= request.start_by():
                     raise too_late(request.name)
-        place.holds = True
+
+    def _leave(self, place: Place) -> None:
+        keys, inboxes = _keys(self._broker, place.name), self._membership.messaging.inboxes
+        self._broker.tell("EVAL", _LEAVE, 2, *keys, place.address, place.limit, inboxes, SILENCE)
 
     def _stand_command(self, place: Place) -> tuple[Any, ...]:
         keys = (*_keys(self._broker, place.name), self._membership.since_key)
