@@ -3,7 +3,7 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
-from skillapp.models.fields import JSONText, MessageJSON
+from skillapp.models.fields import JSONText, MessageJSON, team_column
 from skillapp.models.leases import Leased
 
 
@@ -40,6 +40,7 @@ class Import(Leased):
     activate = models.BooleanField(default=False)
     prune = models.BooleanField(default=False)
     strict = models.BooleanField(default=False)
+    team = team_column()
     started_by = models.CharField(max_length=150)
     started_at = models.DateTimeField(default=timezone.now)
 

@@ -17,7 +17,8 @@ from django.db import connection
 from django.db.models import Max
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
+from skillapp.access.teams import teams_allowed
 from skillapp.config import paths
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message, joined
@@ -72,13 +73,14 @@ def run_in_background(record: Import, work: Work) -> Import:
 
 
 def get_import(number: int, *, actor: Actor) -> Import:
-    authorize(actor, Right.PUBLISH)
+    authorize(actor, Right.PUBLISH, ANYWHERE)
     record = Import.objects.filter(pk=number).first()
     if record is None:
         raise NotFound(
             Message("There is no import {number}.", number=number),
             hint=Message("The last {kept_imports} are kept.", kept_imports=_KEPT_IMPORTS),
         )
+    authorize(actor, Right.PUBLISH, OfTeam(record.team))
     if record.abandoned:
         stopped = Refusal(
             Message("The console stopped during this import."), hint=Message("Publish again to finish it.")
@@ -89,8 +91,9 @@ def get_import(number: int, *, actor: Actor) -> Import:
 
 def known_sources(*, actor: Actor) -> list[Import]:
     """The last import of each source, newest first."""
-    authorize(actor, Right.PUBLISH)
-    return list(Import.objects.filter(pk__in=_last_of_each_source()).defer("report").order_by("-pk"))
+    authorize(actor, Right.PUBLISH, ANYWHERE)
+    records = Import.objects.filter(teams_allowed(actor, Right.PUBLISH), pk__in=_last_of_each_source())
+    return list(records.defer("report").order_by("-pk"))
 
 
 def source_again(record: Import) -> Source | Link | None:
@@ -155,12 +158,12 @@ def _uploads() -> Path:
 
 def _last_of_each_source() -> Any:
     synced = Import.objects.filter(state=Import.State.DONE, dry_run=False, holds=Import.Holds.FILES)
-    return synced.values("source").annotate(last=Max("pk")).values("last")
+    return synced.values("source", "team").annotate(last=Max("pk")).values("last")
 
 
 def begin_import(source: Given, options: PublishOptions, actor: Actor, **columns: Any) -> tuple[Import, Given]:
     """The import takes an upload's file for its own, so that of two requests for one preview only the first runs."""
-    options.require_right(actor)
+    columns["team"] = options.require_right(actor).team
     columns |= {name: getattr(options, name) for name in CHOICES}
     record = Import.objects.create(
         source=source.identity, origin=source.origin, address=source.address, started_by=actor.name, **columns

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from skillapp.access.actor import Actor, Right
+from skillapp.access.teams import team_of_skill
 from skillapp.catalog.changes import changing_skill
 from skillapp.catalog.lifecycle import restore_skill
 from skillapp.config.message import Message
@@ -18,14 +19,18 @@ GONE = "It is gone from its source."
 _MOST_NAMED = 20
 
 
-def gone_skills(source: str, names: Collection[str], unread: set[str], unmarked: Collection[str] = ()) -> list[str]:
+def gone_skills(
+    source: str, teams: Collection[str], names: Collection[str], unread: set[str], unmarked: Collection[str] = ()
+) -> list[str]:
     """`names` were found in the source. `unread` are its paths that could not be read, whose skills may be there.
 
     `unmarked` are its files in which no skill was found. One that was published by itself may hold plain functions.
+    Only skills of `teams` count, where "" is no team, since two teams may give their sources one name.
     """
     keys = set(map(name_key, names))
     skills = Skill.objects.filter(source__startswith=source, retired=False).order_by("name")
     missing = [skill for skill in skills if skill.key not in keys and _is_part_of(skill.source, source)]
+    missing = [skill for skill in missing if team_of_skill(skill.name) in teams]
     return [skill.name for skill in missing if not _may_lie_in(skill, source, unread, unmarked)]
 
 

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
 from skillapp.access.policy_store import read_policy
+from skillapp.access.teams import team_of_skill
 from skillapp.catalog.dependents import check_dependents, stranded_workflows
 from skillapp.catalog.lifecycle import activate_version, retire_skill
 from skillapp.catalog.validation import Check, Validator, in_tree
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message, joined
-from skillapp.errors import Refusal
+from skillapp.errors import Forbidden, Refusal
 from skillapp.execution.probe import Probe
 from skillapp.kinds.registry import find_skills
 from skillapp.models.catalog import Skill, Version
+from skillapp.publishing.ownership import Ownership, acting_on
 from skillapp.publishing.pruning import GONE, gone_skills, gone_warnings, take_over
 from skillapp.publishing.report import Progress, Published, Report, ReportedProblem
 from skillapp.publishing.storage import Candidate, store_version
@@ -56,9 +57,11 @@ class PublishOptions:
     """It goes into the audit entries of the versions that are stored and activated."""
     only: Mapping[str, str] | None = None
     """The skills to publish, each with the digest that a preview showed, or "". The others are left as they are."""
+    team: str | None = None
+    """The team that is published for: new skills become its own, and others' are refused. See `team_for_new`."""
 
-    def require_right(self, actor: Actor, skill: str = "") -> None:
-        authorize(actor, Right.OPERATE if self.activate or self.prune else Right.PUBLISH, skill)
+    def require_right(self, actor: Actor) -> Ownership:
+        return Ownership.of(actor, Right.OPERATE if self.activate or self.prune else Right.PUBLISH, self.team)
 
 
 class Publisher:
@@ -71,9 +74,11 @@ class Publisher:
         in_service: Mapping[str, SkillSpec],
         checks: Sequence[Check] = (),
     ) -> None:
-        options.require_right(actor)
+        self.ownership = options.require_right(actor)
+        self._teams = {self.ownership.team}
         self.actor, self.options, self.probe, self.limits = actor, options, probe, limits
         self._validator = Validator(probe, in_service, [self._check_breaks, *checks])
+        self._forbidden: list[Forbidden] = []
         self.policy = read_policy()
 
     def publish(self, tree: Tree) -> Iterator[Published]:
@@ -81,7 +86,7 @@ class Publisher:
         return self._publish_all(self._selected(list(finder)), finder.exported, Progress())
 
     def publish_one(self, found: Found, spec: SkillSpec) -> Published:
-        return self._publish(self._candidate(found, spec, exported=False))
+        return self._publish_own(self._candidate(found, spec, exported=False))
 
     def sync(self, tree: Tree, progress: Progress, *, whole: bool = False) -> Report:
         """Publishes a source, and prunes it if asked. If the tree is the `whole` source, it must hold all of `only`."""
@@ -99,6 +104,8 @@ class Publisher:
             _require_found(self.options.only or (), [one.name for one in found])
         selected = self._selected(found)
         results = list(self._publish_all(selected, finder.exported, progress))
+        if results and len(self._forbidden) == len(results):
+            raise self._forbidden[0]
         chosen = {one.name for one in selected}
         left_out = [one for one in found if one.name not in chosen]
         gone = self._gone(tree, results, left_out) if whole or self.options.prune else []
@@ -140,8 +147,19 @@ class Publisher:
         return Candidate(found, spec, digest, options.source, self._is_sample(spec), options.dev, exported, is_edit)
 
     def _publish(self, candidate: Candidate) -> Published:
+        try:
+            return self._publish_own(candidate)
+        except Forbidden as refusal:
+            self._forbidden.append(refusal)
+            found, spec = candidate.found, candidate.spec
+            problem = Problem("error", refusal.message, spec.definition, spec.line_of("name"), fix=refusal.hint)
+            return Published(spec.name, found.path, "refused", None, spec.kind, in_tree(found, [problem]))
+
+    def _publish_own(self, candidate: Candidate) -> Published:
+        """Raises `Forbidden` for another team's name, before anything of that skill is read."""
         found, spec = candidate.found, candidate.spec
-        self.options.require_right(self.actor, spec.name)
+        team = self.ownership.team_for(spec.name, replaces_sample=not candidate.sample)
+        self._teams.add(team)
         result = Published(spec.name, found.path, "refused", spec.version or None, spec.kind, digest=candidate.digest)
         result.description, result.effects = spec.description, spec.effects.value if spec.callable else ""
         result.secrets, result.new = spec.secrets, not Skill.objects.filter(name=spec.name).exists()
@@ -150,6 +168,8 @@ class Publisher:
             result.problems = [Problem("error", reason, fix=Message("Add the source again to see it as it is now."))]
             return result
         version = None if has_errors(found.problems) else candidate.stored_version()
+        if version and self.ownership.confined:
+            self.ownership.team_for(spec.name, replaces_sample=False)
         result.problems = current_warnings(found, version) if version else self.validate(found, spec)
         if has_errors(result.problems):
             return result
@@ -161,13 +181,14 @@ class Publisher:
                     candidate,
                     result.problems,
                     actor=self.actor,
+                    ownership=self.ownership,
                     follows=self.options.follows,
                     reason=self.options.reason,
                     held=spec.name in self.options.held,
                 )
                 result.status, result.version = "unchanged" if version else "published", stored.number
                 result.digest = stored.digest
-                self._activate_or_explain(stored, result)
+                self._activate_or_explain(stored, result, acting_on(spec.name, team, self.actor))
         except Unloadable as error:
             result.problems += in_tree(found, error.problems)
         result.problems[:0] = [] if result.status == "refused" else in_tree(found, notices)
@@ -196,6 +217,8 @@ class Publisher:
         """Without `load`, it says only what can be said without importing the code."""
         strict = (self.options.strict or self.policy.strict_lint) and not self._is_sample(spec)
         variables = Skill.objects.filter(name=spec.name).values_list("variables", flat=True)
+        if self.ownership.confined and team_of_skill(spec.name) != self.ownership.team:
+            variables = variables.none()
         return self._validator.validate(
             found, spec, strict=strict, load=load, variables=variables.first() if spec.entry else None
         )
@@ -207,16 +230,16 @@ class Publisher:
     def _check_breaks(self, spec: SkillSpec, *_: object) -> list[Problem]:
         return check_dependents(spec, as_sample=self._is_sample(spec))
 
-    def _activate_or_explain(self, version: Version, result: Published) -> None:
+    def _activate_or_explain(self, version: Version, result: Published, actor: Actor) -> None:
         """Activates it if asked, and says why it waits if something stands in its way."""
         if self.options.prune:
-            take_over(version.skill, self.options.source, actor=self.actor)
+            take_over(version.skill, self.options.source, actor=actor)
         result.stable = version.skill.stable_id == version.pk
         if self.options.activate and not result.stable and version.digest not in self.options.untouched:
             try:
                 # A reason for the whole source is no decision to bring back a version that was rolled back.
                 reason = "" if version.rolled_back else self.options.reason
-                activate_version(version.skill.name, version.number, actor=self.actor, reason=reason)
+                activate_version(version.skill.name, version.number, actor=actor, reason=reason)
                 result.stable = True
             except Refusal as refusal:
                 result.problems.append(
@@ -232,7 +255,7 @@ class Publisher:
         unread |= {one.path for one in left_out if one.spec is None}
         names = [result.name for result in results] + [one.name for one in left_out]
         unmarked = tree.files.keys() - {result.path for result in results} - {one.path for one in left_out}
-        return gone_skills(self.options.source, names, unread, unmarked)
+        return gone_skills(self.options.source, self._teams, names, unread, unmarked)
 
 
 def _require_found(wanted: Iterable[str], names: Collection[str]) -> None:

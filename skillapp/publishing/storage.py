@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from skillapp.access.actor import Actor
 from skillapp.access.audit import audited_change
+from skillapp.access.teams import assign_skill
 from skillapp.catalog.changes import save_skill
 from skillapp.catalog.lifecycle import make_stable
 from skillapp.catalog.logged_skills import take_over_settings
@@ -21,6 +22,7 @@ from skillapp.errors import Conflict
 from skillapp.models.catalog import Blob, Skill, Version
 from skillapp.models.fields import storable
 from skillapp.publishing.numbering import is_development, number_development, number_version
+from skillapp.publishing.ownership import Ownership
 from skillapp.spec.diagnostics import Problem, Unloadable
 from skillapp.spec.files import Executable, Found, digest_of
 from skillapp.spec.model import SkillSpec, name_key
@@ -78,20 +80,25 @@ def store_version(
     warnings: Sequence[Problem],
     *,
     actor: Actor,
+    ownership: Ownership,
     follows: str | None = None,
     reason: str = "",
     held: bool = False,
 ) -> Version:
-    """Raises `Unloadable` when its name or its number cannot stand."""
+    """Raises `Unloadable` when its name or its number cannot stand, and `Forbidden` for another team's name."""
     spec, files, manifest = candidate.spec, candidate.found.files, candidate.manifest
     blobs = {manifest[path]: Blob(digest=manifest[path], content=content) for path, content in files.items()}
     with audited_change(actor, "skill.publish", spec.name, reason) as change:
+        team = ownership.team_for(spec.name, replaces_sample=not candidate.sample)
         if follows is not None:
             _require_last(spec.name, follows)
         skill = _skill_for(spec, candidate.sample, actor)
         if raced := candidate.stored_version():
             return raced
         number, taken_over = _number(candidate, skill), {} if skill.revision else take_over_settings(skill)
+        if team and not skill.revision:
+            assign_skill(skill.name, team, actor=actor)
+            taken_over["team"] = team
         Blob.objects.bulk_create(blobs.values(), ignore_conflicts=True, batch_size=100)
         version = skill.versions.create(
             number=number,

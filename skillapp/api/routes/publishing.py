@@ -22,7 +22,7 @@ from skillapp.publishing.sources.files import Repository, Source
 from skillapp.spec.sources.source_parsing import parse_git_source
 
 router = Router(tags=["Publishing"])
-AUTHOR = ApiKey(Right.PUBLISH)
+AUTHOR = ApiKey(Right.PUBLISH, anywhere=True)
 
 
 class Publishing(BaseModel):
@@ -39,6 +39,9 @@ class Publishing(BaseModel):
     only: list[str] | None = Field(
         None, min_length=1, description="Publish only the skills of these names. `prune` retires none of the others."
     )
+    team: str | None = Field(
+        None, description="New skills belong to this team, and other teams' are refused. By default the key's own."
+    )
     background: bool = Field(False, description="Answer 202 at once, with an import to follow at /imports/{id}.")
 
 
@@ -48,6 +51,7 @@ class ImportSummary(BaseModel):
     id: int
     address: str
     commit: str
+    team: str
     started_by: str
     started_at: datetime
     counts: dict[str, int]
@@ -76,10 +80,13 @@ _BODIES = {"multipart/form-data": {"schema": _WITH_FILE}, "application/json": {"
     openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
 )
 def publish_skills(request: ApiRequest) -> Status[Any]:
-    """Publishes a zip, a Python file or a git repository. The reply is 200 even when some of its skills are refused."""
+    """Publishes a zip, a Python file or a git repository.
+
+    The reply is 200 even when some of its skills are refused. It is 403 when they are all other teams'.
+    """
     asked = _read_fields(request)
     only = dict.fromkeys(asked.only, "") if asked.only else None
-    options = PublishOptions(**asked.model_dump(include=set(CHOICES)), only=only)
+    options = PublishOptions(**asked.model_dump(include=set(CHOICES)), only=only, team=asked.team or None)
     options.require_right(request.auth)
     source = _source(request, asked)
     if asked.background:

@@ -23,6 +23,7 @@ def publish(
     strict: Annotated[bool, typer.Option("--strict", help="Refuse a skill that has lint warnings.")] = False,
     activate: Annotated[bool, typer.Option("--activate", help="Put each version into service at once.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Retire the skills that are gone from this source.")] = False,
+    team: Annotated[str, typer.Option(help="The team that the skills belong to. A team's key needs none.")] = "",
     url: Url = "",
     key: Key = "",
     label: Annotated[str, typer.Option(help="With --url: the source's name, the same from any machine.")] = "",
@@ -38,6 +39,8 @@ def publish(
     if label and not url:
         raise typer.BadParameter("--label needs --url.")
     choices: dict[str, Any] = {"dry_run": dry_run, "strict": strict, "activate": activate, "prune": prune}
+    if team:
+        choices["team"] = team
     if only:
         choices["only"] = only if url else dict.fromkeys(only, "")
     with showing_progress() as progress:

@@ -258,7 +258,7 @@ def _settle_leftovers(
     source_type: SourceType[Any], offer: Offer, report: ImportReport, actor: Actor, *, prune: bool
 ) -> Leftovers:
     """Names the source's skills that this import leaves out, each with its cause and its workflows."""
-    leftovers = gone_skills(report.source, offer.skills, set())
+    leftovers = gone_skills(report.source, [""], offer.skills, set())
     selected = {definition.tool: name for name, definition in offer.skills.items()}
     gone, unselected, renamed = [], [], []
     left_out: dict[str, str] = {}
