@@ -1,40 +1,147 @@
-"""A console that is reached with `--url` and `--key`."""
+"""The console that a command works on: the home folder, or the one at `--url`.
 
-from typing import Annotated, Any
+A command is written once. It names the operation and the route that calls it, and gets the same JSON from either:
+
+    def here(actor: Actor) -> Any:
+        from skillapp.access.teams import create_team
+
+        return create_team(name, actor=actor)
+
+    team = connect(url, key).perform(here, "POST", "/teams", expect="name", json={"name": name})
+"""
+
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
 import typer
 
-from skillapp.errors import Refusal
+from skillapp.access.actor import Actor
+from skillapp.cli.home import open_home
+from skillapp.errors import Refusal, Unavailable
 
-Url = Annotated[str, typer.Option(help="Send it to this console, instead of the home folder.")]
-Key = Annotated[str, typer.Option(envvar="SKILL_CONSOLE_KEY", help="An API key for --url.")]
+if TYPE_CHECKING:
+    import httpx2
+
+# No environment variable gives the address, because it would redirect commands that were meant for the home folder.
+Url = Annotated[str, typer.Option(help="Work on this console, instead of the home folder.", show_default=False)]
+Key = Annotated[str, typer.Option(envvar="SKILL_CONSOLE_KEY", help="An API key for --url.", show_default=False)]
+
+_GATEWAY_STATUSES = (502, 503, 504)
+
+
+def connect(url: str, key: str) -> "HomeConsole | RemoteConsole":
+    return RemoteConsole(url, key) if url else HomeConsole()
+
+
+def route(*segments: str | int) -> str:
+    """Joins a route, as in `route("skills", name, "enable")`. A name stays one segment, whatever it holds."""
+    quoted = (quote(str(segment), safe="", errors="replace") for segment in segments)
+    return "".join(f"/{segment if segment.strip('.') else segment.replace('.', '%2E')}" for segment in quoted)
+
+
+class HomeConsole:
+    options = ""
+    """What a suggested command needs to reach the same console."""
+
+    def __init__(self) -> None:
+        self.actor = open_home()
+
+    def perform(self, here: Callable[[Actor], Any], method: str, route: str, *, expect: str, **request: Any) -> Any:
+        """Returns what `here` returns, as JSON. `expect` is a field of the route's reply, or "" if it has no body."""
+        from pydantic_core import to_jsonable_python
+
+        return to_jsonable_python(here(self.actor))
+
+    def items(self, here: Callable[[Actor], Iterable[Any]], route: str, **params: Any) -> list[Any]:
+        """Returns a whole list, as JSON."""
+        return list(self.perform(lambda actor: list(here(actor)), "GET", route, expect="items"))
+
+    def download(self, here: Callable[[Actor], Iterable[bytes]], route: str, **params: Any) -> Iterator[bytes]:
+        """Returns a file's chunks. A refusal is raised before the first is asked for."""
+        return iter(here(self.actor))
 
 
 class RemoteConsole:
     def __init__(self, url: str, key: str) -> None:
-        if not key:
+        if not key.strip():
             raise typer.BadParameter("--url needs --key, or SKILL_CONSOLE_KEY.")
         import httpx2
 
-        self._base = f"{url.rstrip('/').removesuffix('/api/v1')}/api/v1"
+        self.url = url.rstrip("/").removesuffix("/api/v1")
+        self.options = f" --url {shlex.quote(self.url)}"
+        self._base = f"{self.url}/api/v1"
         self._key = key.strip()
         self._client = httpx2.Client(timeout=httpx2.Timeout(3600, connect=30))
 
+    def perform(self, here: Callable[[Actor], Any], method: str, route: str, *, expect: str, **request: Any) -> Any:
+        return self.ask(method, route, expect=expect, **request)
+
+    def items(self, here: Callable[[Actor], Iterable[Any]], route: str, **params: Any) -> list[Any]:
+        found, params = [], params | {"limit": 1000}
+        while True:
+            page = self.ask("GET", route, expect="items", params=params)
+            found += page["items"]
+            if not page["next"]:
+                return found
+            params["cursor"] = page["next"]
+
+    def download(self, here: Callable[[Actor], Iterable[bytes]], route: str, **params: Any) -> Iterator[bytes]:
+        with self._reaching():
+            request = self._client.build_request("GET", self._base + route, params=params, headers=self._headers({}))
+            response = self._client.send(request, stream=True)
+            if not response.is_success:
+                response.read()
+                raise self._refusal(response, route)
+        return self._chunks(response)
+
     def ask(self, method: str, route: str, *, expect: str, **request: Any) -> dict[str, Any]:
         """Returns the reply, which must have the field `expect`. The console's refusal is raised as a `Refusal`."""
+        with self._reaching():
+            headers = self._headers(request.pop("headers", {}))
+            response = self._client.request(method, self._base + route, headers=headers, **request)
+        if not expect and response.status_code == 204:
+            return {}
+        try:
+            if response.is_success and expect in (reply := response.json()):
+                return dict(reply)
+        except (ValueError, TypeError):
+            pass
+        raise self._refusal(response, route)
+
+    def _headers(self, others: dict[str, str]) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._key}"} | others
+
+    def _chunks(self, response: "httpx2.Response") -> Iterator[bytes]:
+        try:
+            with self._reaching():
+                yield from response.iter_bytes()
+        finally:
+            response.close()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         import httpx2
 
-        headers = {"Authorization": f"Bearer {self._key}"} | request.pop("headers", {})
         try:
-            response = self._client.request(method, self._base + route, headers=headers, **request)
+            yield
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            may_pass = isinstance(error, httpx2.NetworkError | httpx2.TimeoutException | httpx2.RemoteProtocolError)
             cause = str(error).replace(self._key, "…").rstrip(".")
-            raise Refusal(f"{self._base} cannot be reached: {cause}.", hint="Check --url and --key.") from None
+            message = f"{self._base} cannot be reached: {cause}."
+            raise (Unavailable if may_pass else Refusal)(message, hint="Check --url and --key.") from None
+
+    def _refusal(self, response: "httpx2.Response", route: str) -> Refusal:
+        """It is `Unavailable` when asking again may help."""
+        kind = Unavailable if response.status_code in _GATEWAY_STATUSES else Refusal
         try:
-            reply = response.json()
-            if response.is_success and expect in reply:
-                return dict(reply)
-            raise Refusal(reply["error"]["message"], code=reply["error"]["code"], hint=reply["error"]["hint"])
+            error = response.json()["error"]
+            return kind(error["message"], code=error["code"], hint=error["hint"], fields=error.get("fields"))
         except (ValueError, LookupError, TypeError):
             message = f"{self._base}{route} answered {response.status_code}, and not as a Skill Console does."
-            raise Refusal(message, hint="Check --url.") from None
+            return kind(message, hint="Check --url.")
+
+
+Console = HomeConsole | RemoteConsole
