@@ -1,3 +1,6 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,10 +16,21 @@ from skillapp.execution.network_guard import Proxy
 from skillapp.models.console import ConsoleState
 
 _OPERATORS_MAY_SET = {"catch_all", "samples_removed"}
+_assumed: ContextVar[Policy | None] = ContextVar("assumed_policy", default=None)
 
 
 def read_policy() -> Policy:
-    return Policy.model_validate(ConsoleState.objects.values_list("policy", flat=True).first() or {})
+    return _assumed.get() or Policy.model_validate(ConsoleState.objects.values_list("policy", flat=True).first() or {})
+
+
+@contextmanager
+def assuming_policy(policy: Policy) -> Iterator[None]:
+    """Lets this thread work under a policy that is about to be stored, with no transaction open meanwhile."""
+    token = _assumed.set(policy)
+    try:
+        yield
+    finally:
+        _assumed.reset(token)
 
 
 def read_proxy() -> Proxy | None:

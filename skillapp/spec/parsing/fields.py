@@ -47,6 +47,13 @@ _RUNNING: _Readers = {
 }
 _SHARED = {"name", "description", "version", *_DESCRIBING, *_EXPOSING}
 KNOWN_FIELDS = _SHARED | {"parameters", "returns", "expect", *_RUNNING}
+# These are the console's to set. Their warnings are not lint, so strict mode does not refuse what it accepted before.
+_BELONG_ELSEWHERE = {
+    "owner": Message("Set it on the skill's Runtime tab, or under `skills` in the file of `skill-console apply`."),
+    "team": Message("Publish with that team's key, or set it under `skills` in the file of `skill-console apply`."),
+    "alerts": Message("Add rules on the Alerts page, or under `alert_rules` in the file of `skill-console apply`."),
+    "rollout": Message("Give a release its settings when it starts, as with `skill-console publish --rollout`."),
+}
 
 
 def tidy_keys(raw: dict[str, Any], diagnostics: Diagnostics) -> dict[str, Any]:
@@ -70,7 +77,7 @@ def build_spec(raw: dict[str, Any], kind: str, folder: str, diagnostics: Diagnos
         # Other hosts list programs and servers there.
         known = known - {"requires"}
     extra = {key: settle(value) for key, value in raw.items() if key not in known}
-    _warn_of_near_misses([key for key in extra if key != kind], known, diagnostics)
+    _warn_of_unknown([key for key in extra if key != kind], known, diagnostics)
     metadata = raw["metadata"] if isinstance(raw.get("metadata"), dict) else {}
     raw = {key: metadata[key] for key in ("version", "author", "tags") if not is_null(metadata.get(key))} | raw
     fields = {
@@ -136,9 +143,11 @@ def _typed(example: Example, spec: dict[str, Any]) -> Example:
     return Example(user=example.user, actions=tuple(actions))
 
 
-def _warn_of_near_misses(unknown: list[str], known: set[str], diagnostics: Diagnostics) -> None:
+def _warn_of_unknown(unknown: list[str], known: set[str], diagnostics: Diagnostics) -> None:
     for key in unknown:
-        if fix := did_you_mean(key, known):
+        if fix := _BELONG_ELSEWHERE.get(key.strip().lower()):
+            diagnostics.warn(key, Message("`{key}` has no effect in a skill's own files.", key=key), fix)
+        elif fix := did_you_mean(key, known):
             diagnostics.warn(key, Message("`{key}` is not a known field, and has no effect.", key=key), fix)
 
 

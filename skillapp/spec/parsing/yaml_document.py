@@ -36,6 +36,8 @@ class YamlDocument:
     lines: dict[str, int] = field(default_factory=dict)
     """Dotted path -> line."""
     warnings: list[Problem] = field(default_factory=list)
+    repeated: list[tuple[str, int]] = field(default_factory=list)
+    """Each key that a map gives again, with its line. It has a warning too."""
 
 
 def decode(content: bytes, file: str) -> str:
@@ -237,6 +239,7 @@ class _Builder:
             if name in node.value:
                 reason = Message('"{name}" is given twice, and the later one is used.', name=name)
                 self.document.warnings.append(Problem("warning", reason, self.file, line, fix=Message("Remove one.")))
+                self.document.repeated.append((name, line))
             node.value[name] = item.value
         node.value = merged | node.value
         return node
