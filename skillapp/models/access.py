@@ -19,6 +19,7 @@ class ApiKey(models.Model):
     skills = JSONText(default=list)
     groups = JSONText(default=list)
     granted = JSONText(default=list)
+    set_by_console = JSONText(default=list)  # of a team's key: the terms of its scope that a console admin gave
     rate_limit = models.PositiveIntegerField(null=True)
     created_by = models.CharField(max_length=150)
     created_at = models.DateTimeField(default=timezone.now)
