@@ -22,6 +22,8 @@ class Policy(BaseModel):
     """Lint warnings refuse a version."""
     required_gates: tuple[str, ...] = ()
     """The gates that a version must pass before it is activated or gray-released."""
+    second_person: bool = False
+    """Whoever published a version cannot activate it, release it or give it secrets. A first version waits too."""
     minimum_cases: int = Field(default=0, ge=0, le=1000)
     """The fewest test cases that pass the errors gate."""
     replay_max_changed: Share = 0.0

@@ -8,7 +8,8 @@ from skillapp.access.teams import team_of_skill
 from skillapp.catalog.changes import SkillChange, changing_skill
 from skillapp.catalog.lookup import get_version
 from skillapp.catalog.required_gates import unmet_gates
-from skillapp.config.message import Message
+from skillapp.catalog.second_person import require_second_person
+from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.releases import Rollout, RolloutEvent
@@ -16,8 +17,9 @@ from skillapp.models.releases import Rollout, RolloutEvent
 _PAUSES = ("", Rollout.Pause.DISABLED, Rollout.Pause.OPERATOR, Rollout.Pause.WRONG_RESULTS)
 
 
-def require_ready(version: Version, *, reason: str, override_gates: bool = False) -> list[str]:
-    """Raises `Conflict` unless it may serve. Returns the gates that were overridden, for the audit entry."""
+def require_ready(version: Version, *, actor: Actor, reason: str, override_gates: bool = False) -> list[str]:
+    """Refuses unless this actor may let it serve. Returns the gates that were overridden, for the audit entry."""
+    require_second_person(version, actor)
     label = f"{version.skill.name} {version.number}"
     if version.skill.retired:
         raise Conflict(
@@ -35,11 +37,25 @@ def require_ready(version: Version, *, reason: str, override_gates: bool = False
             code="REASON_REQUIRED",
             hint=Message("Give a reason to release it again."),
         )
+    if version.declined_by and not reason.strip():
+        raise Conflict(why_declined(version), code="REASON_REQUIRED", hint=Message("Give a reason to use it anyway."))
     unmet = unmet_gates(version)
     if unmet and not (override_gates and reason.strip()):
         message = Message("{label} has not passed the required gates: {unmet}.", label=label, unmet=", ".join(unmet))
         raise Conflict(message, code="GATES_NOT_PASSED", hint=Message("Run them, or override them and give a reason."))
     return unmet
+
+
+def why_declined(version: Version) -> str:
+    words = {"name": version.declined_by, "skill": version.skill.name, "number": version.number}
+    return joined(Message("{name} declined {skill} {number}:", **words), version.decline_reason)
+
+
+def note_approval(version: Version, actor: Actor) -> None:
+    """Call it inside the audited change that lets the version serve."""
+    version.approved_by = version.approved_by or actor.name
+    version.declined_by = version.decline_reason = ""
+    version.save(update_fields=["approved_by", "declined_by", "decline_reason"])
 
 
 def enable_skill(name: str, *, actor: Actor, reason: str = "") -> None:
@@ -75,9 +91,9 @@ def activate_version(
         version = get_version(change.skill, number)
         if version == change.skill.stable:
             return
-        if overridden := require_ready(version, reason=reason, override_gates=override_gates):
+        if overridden := require_ready(version, actor=actor, reason=reason, override_gates=override_gates):
             change.after["overridden_gates"] = overridden
-        version.approved_by = version.approved_by or actor.name
+        note_approval(version, actor)
         make_stable(change.skill, version)
         end_rollout(change, Message("{number} was activated.", number=version.number), actor=actor)
 
@@ -104,6 +120,7 @@ def approve_version(name: str, number: str, *, actor: Actor, reason: str = "") -
     """Lets a version have its secrets before it serves, so that it can be tried. Releasing it approves it too."""
     with changing_skill(name, "version.approve", actor=actor, reason=reason) as change:
         version = get_version(change.skill, number)
+        require_second_person(version, actor)
         if change.skill.versions.filter(pk=version.pk, approved_by="").update(approved_by=actor.name):
             change.after["approved"] = version.number
 
@@ -118,7 +135,7 @@ def make_stable(skill: Skill, version: Version) -> None:
     skill.earlier_stables = [number for number in earlier if number != version.number]
     skill.stable = version
     version.was_stable, version.rolled_back = True, False
-    version.save(update_fields=["approved_by", "was_stable", "rolled_back"])
+    version.save(update_fields=["was_stable", "rolled_back"])
 
 
 def running_rollout(skill: Skill) -> Rollout | None:

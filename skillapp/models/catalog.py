@@ -83,12 +83,19 @@ class Version(models.Model):
 
     # Its history in service. All above is immutable.
     approved_by = models.CharField(max_length=150, blank=True)
+    declined_by = models.CharField(max_length=150, blank=True, default="")
+    decline_reason = models.TextField(blank=True, default="")
     was_stable = models.BooleanField(default=False)
     rolled_back = models.BooleanField(default=False)
     step_effects = models.CharField(max_length=16, blank=True)  # for a workflow: what its steps can do today
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["skill", "number"], name="one_version_per_number")]
+
+    @property
+    def turned_down(self) -> bool:
+        """It was rolled back or declined, so it serves only if an operator gives a reason."""
+        return self.rolled_back or bool(self.declined_by)
 
     @cached_property
     def written_spec(self) -> SkillSpec:

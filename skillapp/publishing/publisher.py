@@ -237,8 +237,8 @@ class Publisher:
         result.stable = version.skill.stable_id == version.pk
         if self.options.activate and not result.stable and version.digest not in self.options.untouched:
             try:
-                # A reason for the whole source is no decision to bring back a version that was rolled back.
-                reason = "" if version.rolled_back else self.options.reason
+                # A reason for the whole source is no decision to bring back a version that was turned down.
+                reason = "" if version.turned_down else self.options.reason
                 activate_version(version.skill.name, version.number, actor=actor, reason=reason)
                 result.stable = True
             except Refusal as refusal:

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from skillapp.access.actor import Actor
 from skillapp.access.audit import audited_change
+from skillapp.access.policy_store import read_policy
 from skillapp.access.teams import assign_skill
 from skillapp.catalog.changes import save_skill
 from skillapp.catalog.lifecycle import make_stable
@@ -110,11 +111,13 @@ def store_version(
             source=storable(candidate.source),
             path=storable(candidate.found.path),
             published_by=actor.name,
+            publisher=actor.person,
         )
         if spec.workflow:
             follow_steps(version)
         # A version that needs secrets or folders waits: activating it is how an operator approves it.
-        if skill.stable is None and not (held or spec.needs_approval or unmet_gates(version)):
+        waits = held or spec.needs_approval
+        if skill.stable is None and not (waits or read_policy().second_person or unmet_gates(version)):
             make_stable(skill, version)
         # An edit in the browser leaves the skill with the source that syncs it.
         skill.source = (skill.source if follows else "") or version.source

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from skillapp.access.policy_store import read_policy
 from skillapp.access.secrets import secret_trouble
 from skillapp.catalog.dependents import check_dependents, dependents_of, stopping_warnings
+from skillapp.catalog.lifecycle import running_rollout, why_declined
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.samples import erased_with, sample_named
 from skillapp.catalog.validation import in_tree
@@ -69,18 +71,32 @@ def current_warnings(found: Found, version: Version) -> list[Problem]:
     return [*kept, *(problem for problem in found.problems if problem.reason not in said)]
 
 
+def _awaits_second_person(version: Version) -> bool:
+    if version.was_stable or version.rolled_back or version.pk < (version.skill.stable_id or 0):
+        return False
+    if not read_policy().second_person:
+        return False
+    rollout = running_rollout(version.skill)
+    return rollout is None or rollout.canary_id != version.pk
+
+
 def why_not_serving(version: Version) -> Problem | None:
     skill = version.skill
     if skill.retired:
         return Problem(
             "warning", Message("{name} is retired.", name=skill.name), fix=Message("Restore it to serve it again.")
         )
+    if version.declined_by:
+        return Problem("warning", why_declined(version), fix=Message("Change it, and publish it again."))
     if trouble := secret_trouble(version.spec.secrets):
         return Problem(
             "warning",
             Message("It needs {what}.", what=trouble.what),
             fix=joined(trouble.fix, Message("Then activate this version.")),
         )
+    if _awaits_second_person(version):
+        fix = Message("An operator other than its publisher finds it on the page Waiting.")
+        return Problem("warning", Message("It waits for a second person."), rule="second_person", fix=fix)
     if skill.stable_id is None:
         gates = ", ".join(unmet_gates(version))
         reason = Message("It waits for the gates {gates}.", gates=gates) if gates else AWAITS_APPROVAL

@@ -12,8 +12,17 @@ from django.utils import timezone
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.catalog.changes import SkillChange, changing_skill
-from skillapp.catalog.lifecycle import end_rollout, make_stable, pause, require_ready, resume, running_rollout
+from skillapp.catalog.lifecycle import (
+    end_rollout,
+    make_stable,
+    note_approval,
+    pause,
+    require_ready,
+    resume,
+    running_rollout,
+)
 from skillapp.catalog.lookup import get_version
+from skillapp.catalog.second_person import require_second_person
 from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.access import ApiKey
@@ -44,7 +53,7 @@ def start_rollout(
     with changing_skill(name, "rollout.start", actor=actor, reason=reason) as change:
         canary = get_version(change.skill, number)
         stable = _stable_to_compare(change.skill, canary)
-        if overridden := require_ready(canary, reason=reason, override_gates=override_gates):
+        if overridden := require_ready(canary, actor=actor, reason=reason, override_gates=override_gates):
             change.after["overridden_gates"] = overridden
         _require_enabled(change.skill)
         _require_keys(set(plan.named_keys))
@@ -53,7 +62,7 @@ def start_rollout(
             require_read_only(stable, canary)
             in_shadow = {"shadow_evidence": {}, "percent_after_shadow": settings.get("percent")}
             plan = plan.changed({"percent": 0})
-        change.skill.versions.filter(pk=canary.pk, approved_by="").update(approved_by=actor.name)
+        note_approval(canary, actor)
         breaking = diff_contracts(stable.spec, canary.spec).breaking
         declared = declared_paths(stable.spec, canary.spec, stable_results(change.skill.name, stable.number))
         rollout = change.skill.rollouts.create(
@@ -77,6 +86,8 @@ def change_rollout(
 ) -> Rollout:
     with _changing_rollout(name, "rollout.change", actor, reason, expected) as (change, rollout):
         plan = changed_plan(rollout, settings)
+        if not _only_narrows(plan_of(rollout), plan):
+            require_second_person(rollout.canary, actor)
         _require_keys(set(plan.named_keys) - set(rollout.named_keys))
         apply_plan(change, rollout, plan, actor=actor, reason=reason)
     return get_rollout(rollout.pk)
@@ -99,12 +110,14 @@ def resume_rollout(name: str, *, actor: Actor, reason: str = "", expected: int |
     with _changing_rollout(name, "rollout.resume", actor, reason, expected) as (change, rollout):
         _require_enabled(change.skill)
         if rollout.paused:
+            require_second_person(rollout.canary, actor)
             resume(change, rollout, actor=actor, reason=reason)
     return get_rollout(rollout.pk)
 
 
 def promote_rollout(name: str, *, actor: Actor, reason: str = "", expected: int | None = None) -> Rollout:
     with _changing_rollout(name, "rollout.promote", actor, reason, expected) as (change, rollout):
+        require_second_person(rollout.canary, actor)
         reason = reason or Message("Promoted by {name}.", name=actor.name)
         finish(change, rollout, promote=True, actor=actor, reason=reason)
     return get_rollout(rollout.pk)
@@ -167,6 +180,17 @@ def _changing_rollout(
         if rollout is None or expected not in (None, rollout.pk):
             raise _not_running(change.skill, expected)
         yield change, rollout
+
+
+def _only_narrows(old: Plan, new: Plan) -> bool:
+    """The change takes users off the canary, and leaves the terms by which it is judged and advanced as they are."""
+    audience = {"percent", "named_users", "named_keys"}
+    return (
+        new.percent <= old.percent
+        and set(new.named_users) <= set(old.named_users)
+        and set(new.named_keys) <= set(old.named_keys)
+        and new.model_dump(exclude=audience) == old.model_dump(exclude=audience)
+    )
 
 
 def _not_running(skill: Skill, expected: int | None) -> Conflict:

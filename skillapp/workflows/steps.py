@@ -53,7 +53,9 @@ class StepCaller:
         task.calls.append({"id": call_id, "version": version.number, "at": time.time()})
         self._hide(task.hidden)
         # A pinned version is held to the rule for the caller's own pins, unless an operator granted the skill.
-        vouched = not step.given.version or step.skill in self.call.skill.grants
+        # A grant names no version, so it does not stand for a second person's approval of one.
+        grantable = version.pinnable or not self.call.snapshot.policy.second_person
+        vouched = not step.given.version or (grantable and step.skill in self.call.skill.grants)
         return CallRequest(
             step.skill,
             task.arguments,

@@ -8,6 +8,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.catalog.lifecycle import activate_version, running_rollout
 from skillapp.catalog.lookup import get_skill, get_version
+from skillapp.catalog.second_person import SecondPersonRequired
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, Refusal
 from skillapp.kinds.mcp.local.source import LocalSource
@@ -54,11 +55,11 @@ def serve_new_folders(report: ImportReport, *, actor: Actor) -> None:
 def _activated(skill: Skill, version: Version, actor: Actor) -> bool:
     if skill.stable is None or running_rollout(skill) or _all_else(skill.stable) != _all_else(version):
         return False
-    # With no reason, a version that was rolled back is refused.
-    reason = "" if version.rolled_back else Message("The server's folders were changed.")
+    # With no reason, a version that was rolled back or declined is refused.
+    reason = "" if version.turned_down else Message("The server's folders were changed.")
     try:
         activate_version(skill.name, version.number, actor=actor, reason=reason, seen=skill.revision)
-    except Conflict:
+    except (Conflict, SecondPersonRequired):
         return False
     return True
 

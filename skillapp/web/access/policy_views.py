@@ -31,6 +31,14 @@ class PolicyForm(ChangesForm):
         widget=forms.CheckboxSelectMultiple,
         help_text=_("A first version waits too, except for replay. An operator can override them, with a reason."),
     )
+    second_person = forms.BooleanField(
+        label=_("Require a second person"),
+        required=False,
+        help_text=_(
+            "Whoever published a version cannot activate it, release it or give it secrets, and a first version waits"
+            " too. Disabling, aborting and rolling back never wait."
+        ),
+    )
     minimum_cases = forms.IntegerField(
         label=_("Fewest test cases"), min_value=0, max_value=1000, help_text=_("With fewer, the errors gate fails.")
     )

@@ -136,7 +136,7 @@ def _is_stale(skill: Skill, change: dict[str, Any]) -> bool:
 
 def _agreed_to_activate(request: PageRequest, version: Version) -> dict[str, Any]:
     # What no reason can override, such as a missing secret, is refused before the question.
-    unmet = require_ready(version, reason="To be asked for.", override_gates=True)
+    unmet = require_ready(version, actor=request.actor, reason="To be asked for.", override_gates=True)
     skill, gates = version.skill, ", ".join(unmet)
     workflows = ", ".join(dict.fromkeys(one.workflow for one in dependents_of(skill.name) if one.follows_stable))
     reason = confirm(
