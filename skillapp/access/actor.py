@@ -49,6 +49,10 @@ class Actor:
     """The team of each skill of those teams, so that a decision needs no query. Publishing a new skill adds to it."""
     owner: str = ""
     """The user whom a key counts as, where a second person is required."""
+    subject: str = ""
+    """Set when the actor is an access token. It is the `user_id` of everything that the token does."""
+    every_public: bool = False
+    """A token's groups give it every public skill, beside what they name."""
 
     @property
     def person(self) -> str:
@@ -58,6 +62,8 @@ class Actor:
     @property
     def id(self) -> str:
         """Identifies the owner of sessions, runs and idempotency keys."""
+        if self.subject:
+            return f"token:{self.subject}"
         return f"user:{self.name}" if self.key_id is None else f"key:{self.key_id}"
 
 

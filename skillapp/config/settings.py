@@ -87,6 +87,12 @@ def _trace_url(text: str) -> str:
     return text
 
 
+def _issuer(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text) or "/.well-known/" in text or len(text) > 500:
+        raise Refusal(Message("It must be the provider's issuer, such as https://id.example.com/realms/staff."))
+    return text
+
+
 _Secret = Annotated[str, Field(repr=False)]
 _Switch = Annotated[bool, PlainValidator(_switch)]
 _Names = Annotated[tuple[str, ...], PlainValidator(_names)]
@@ -125,6 +131,16 @@ class Settings(BaseSettings):
     trace_url: Annotated[_Secret, PlainValidator(_trace_url)] = ""
     debug: _Switch = False
     demo: _Switch = False
+
+    oidc_issuer: Annotated[str, PlainValidator(_issuer)] = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: _Secret = ""
+    oidc_groups_claim: str = "groups"
+    oidc_scopes: str = ""
+    oidc_session_minutes: Annotated[int, _whole(1, 20_160)] = 480
+    oidc_audience: _Names = ()
+    oidc_token_scopes: str = ""
+    passwords: _Switch = True
 
     max_argument_bytes: _Limit = 2**20
     max_depth: _Limit = 64

@@ -10,6 +10,7 @@ class Identity(models.Model):
     user = models.OneToOneField(User, on_delete=models.CASCADE, related_name="identity")
     issuer = models.CharField(max_length=500)
     subject = models.CharField(max_length=255)
+    groups = JSONText(default=list)  # at the last sign-in
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_subject")]

@@ -1,0 +1,1 @@
+"""Sign-in and access tokens by OpenID Connect. The libraries are imported only where an issuer is set."""
