@@ -13,6 +13,7 @@ from skillapp.access.authorization import OfTeam, allowed, authorize, teams_with
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import ApiKey, AuditEntry, User
+from skillapp.models.alerts import AlertRule, Silence
 from skillapp.models.fields import storable
 from skillapp.models.teams import Membership, SkillTeam, Team
 
@@ -32,12 +33,13 @@ def create_team(name: str, *, actor: Actor, reason: str = "") -> None:
 
 
 def delete_team(name: str, *, actor: Actor, reason: str = "") -> None:
-    """Its members lose their roles in it. A team that still has anything else cannot be deleted."""
+    """Its members' roles, its alert rules and its silences go with it. A team that has anything else stays."""
     authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "team.delete", name, reason) as change:
         require_team(name)
         change.before = {"team": name, "members": members_of(name)}
-        Membership.objects.filter(team=name).delete()
+        for table in (Membership, Silence, AlertRule):
+            table.objects.filter(team=name).delete()
         ApiKey.objects.filter(team=name).exclude(revoked_at=None).update(team="")
         models = apps.get_app_config("skillapp").get_models()
         tables = [model for model in models if hasattr(model, "team") and model is not AuditEntry]

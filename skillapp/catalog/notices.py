@@ -15,8 +15,8 @@ def notify_team(
     The shared ones get it if there are none. A webhook gets `event` (up to 20 characters) as its type, and `data`.
     """
     channels = Channel.objects.filter(alerts=True).order_by("pk")
-    notice = {"event": event, "title": title, "lines": list(lines), "url": url, "about": [skill]}
+    notice = {"event": event, "title": title, "lines": list(lines), "url": url, "data": dict(data or {})}
     return [
-        channel.deliveries.create(event=event, title=title, notice=notice | {"data": dict(data or {})})
+        channel.deliveries.create(event=event, title=title, notice=notice, about=[skill])
         for channel in channels.filter(team=team_of_skill(skill)) or channels.filter(team="")
     ]

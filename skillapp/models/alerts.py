@@ -36,6 +36,7 @@ class AlertRule(models.Model):
     name = models.CharField(max_length=100)
     measure = models.CharField(max_length=20)
     skill = models.TextField(blank=True)
+    team = team_column()  # only with no skill: a rule for one skill goes with that skill
     threshold = models.FloatField()
     window_minutes = models.IntegerField()
     min_calls = models.IntegerField()
@@ -79,18 +80,20 @@ class Alert(models.Model):
 
 
 class Silence(models.Model):
-    """With no skill it covers every skill, and with no rule every rule."""
+    """With no skill it covers every skill, or those of its team. With no rule it covers every rule."""
 
     erased_with_skill = "skill"
 
     skill = models.TextField(blank=True)
+    team = team_column()  # only with no skill, as on a rule
     rule = models.ForeignKey(AlertRule, null=True, on_delete=models.CASCADE, related_name="+")
     until = models.DateTimeField()
     reason = models.TextField(blank=True)
     by = models.CharField(max_length=150)
 
-    def covers(self, alert: Alert) -> bool:
-        return self.skill in ("", alert.skill) and self.rule_id in (None, alert.rule_id)
+    def covers(self, alert: Alert, team: str = "") -> bool:
+        """`team` is that of the alert's skill or source."""
+        return self.skill in ("", alert.skill) and self.team in ("", team) and self.rule_id in (None, alert.rule_id)
 
 
 class Delivery(models.Model):
@@ -111,6 +114,7 @@ class Delivery(models.Model):
     due_at = models.DateTimeField(default=timezone.now)
     attempts = MessageJSON(default=list)  # `{at, error}` each
     notice = JSONText()
+    about = JSONText(null=True, default=None)  # the skills and sources that it tells of; null for the whole console
 
     class Meta:
         indexes = [models.Index(fields=["state", "due_at"], name="delivery_by_state")]

@@ -31,8 +31,6 @@ class Notice:
     files: dict[str, str] = field(default_factory=dict)
     """An email attaches these HTML files, by name."""
     affected_url: str = ""
-    about: list[str] | None = None
-    """The skills and sources that it tells of, or None for the whole console. It decides which teams may get it."""
 
     @property
     def heading(self) -> str:
