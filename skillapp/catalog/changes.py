@@ -80,6 +80,8 @@ def changed_meanwhile(name: str) -> Conflict:
 def _who_did_what(actor: str, action: str) -> str:
     sentences = {
         "skill.activate": Message("{actor} activated a version.", actor=actor),
+        "rollout.start": Message("{actor} started a release.", actor=actor),
+        "version.decline": Message("{actor} declined a version.", actor=actor),
         "skill.rollback": Message("{actor} rolled it back.", actor=actor),
         "skill.publish": Message("{actor} published a version.", actor=actor),
         "skill.configure": Message("{actor} changed its settings.", actor=actor),

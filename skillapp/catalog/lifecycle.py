@@ -9,9 +9,10 @@ from skillapp.catalog.changes import SkillChange, changing_skill
 from skillapp.catalog.lookup import get_version
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.second_person import require_second_person
-from skillapp.config.message import Message, joined
-from skillapp.errors import Conflict
+from skillapp.config.message import Message
+from skillapp.errors import Conflict, Refusal
 from skillapp.models.catalog import Skill, Version
+from skillapp.models.fields import storable
 from skillapp.models.releases import Rollout, RolloutEvent
 
 _PAUSES = ("", Rollout.Pause.DISABLED, Rollout.Pause.OPERATOR, Rollout.Pause.WRONG_RESULTS)
@@ -48,7 +49,7 @@ def require_ready(version: Version, *, actor: Actor, reason: str, override_gates
 
 def why_declined(version: Version) -> str:
     words = {"name": version.declined_by, "skill": version.skill.name, "number": version.number}
-    return joined(Message("{name} declined {skill} {number}:", **words), version.decline_reason)
+    return Message('{name} declined {skill} {number}, and said: "{reason}"', reason=version.decline_reason, **words)
 
 
 def note_approval(version: Version, actor: Actor) -> None:
@@ -123,6 +124,38 @@ def approve_version(name: str, number: str, *, actor: Actor, reason: str = "") -
         require_second_person(version, actor)
         if change.skill.versions.filter(pk=version.pk, approved_by="").update(approved_by=actor.name):
             change.after["approved"] = version.number
+
+
+def decline_version(name: str, number: str, *, actor: Actor, reason: str) -> None:
+    """Takes a version out of those that wait. An operator can still release or activate it, with a reason."""
+    with changing_skill(name, "version.decline", actor=actor, reason=reason) as change:
+        version = get_version(change.skill, number)
+        if not reason.strip():
+            hint = Message("Say what its publisher should change.")
+            raise Refusal(Message("Declining needs a reason."), code="REASON_REQUIRED", hint=hint).at("reason")
+        if version.declined_by:
+            return
+        require_undecided(version)
+        version.declined_by, version.decline_reason = actor.name, storable(reason.strip())
+        version.save(update_fields=["declined_by", "decline_reason"])
+        change.after["declined"] = version.number
+
+
+def require_undecided(version: Version) -> None:
+    """Raises `Conflict` if somebody has activated, released or declined the version."""
+    words = {"name": version.skill.name, "number": version.number}
+    rollout = running_rollout(version.skill)
+    if version == version.skill.stable:
+        message: str = Message("{name} {number} is the stable version already.", **words)
+    elif rollout and rollout.canary_id == version.pk:
+        message = Message(
+            "{name} {number} is being released already, by {started_by}.", started_by=rollout.started_by, **words
+        )
+    elif version.declined_by:
+        message = why_declined(version)
+    else:
+        return
+    raise Conflict(message, code="ALREADY_DECIDED", hint=Message("Nothing was done."))
 
 
 def rollback_target(skill: Skill) -> Version | None:

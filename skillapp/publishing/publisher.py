@@ -19,6 +19,7 @@ from skillapp.errors import Forbidden, Refusal
 from skillapp.execution.probe import Probe
 from skillapp.kinds.registry import find_skills
 from skillapp.models.catalog import Skill, Version
+from skillapp.publishing.notices import announce_waiting
 from skillapp.publishing.ownership import Ownership, acting_on
 from skillapp.publishing.pruning import GONE, gone_skills, gone_warnings, take_over
 from skillapp.publishing.report import Progress, Published, Report, ReportedProblem
@@ -79,6 +80,7 @@ class Publisher:
         self.actor, self.options, self.probe, self.limits = actor, options, probe, limits
         self._validator = Validator(probe, in_service, [self._check_breaks, *checks])
         self._forbidden: list[Forbidden] = []
+        self._unannounced: list[Version] = []
         self.policy = read_policy()
 
     def publish(self, tree: Tree) -> Iterator[Published]:
@@ -86,7 +88,8 @@ class Publisher:
         return self._publish_all(self._selected(list(finder)), finder.exported, Progress())
 
     def publish_one(self, found: Found, spec: SkillSpec) -> Published:
-        return self._publish_own(self._candidate(found, spec, exported=False))
+        with self._announcing():
+            return self._publish_own(self._candidate(found, spec, exported=False))
 
     def sync(self, tree: Tree, progress: Progress, *, whole: bool = False) -> Report:
         """Publishes a source, and prunes it if asked. If the tree is the `whole` source, it must hold all of `only`."""
@@ -127,14 +130,25 @@ class Publisher:
     def _publish_all(self, found: list[Found], exported: Collection[str], progress: Progress) -> Iterator[Published]:
         if self.options.ask_first and any(map(self._would_erase_sample, found)):
             self.options = dataclasses.replace(self.options, dry_run=True)
-        for one in progress.count("publishing", self._validator.register(found)):
-            if one.spec is None:
-                yield Published(one.name, one.path, "refused", problems=list(one.problems))
-            elif not self._unwanted_sample(one.spec):
-                result = self._publish(self._candidate(one, one.spec, one.name in exported))
-                if result.status == "refused":
-                    self._validator.forget(one.spec.name)
-                yield result
+        with self._announcing():
+            for one in progress.count("publishing", self._validator.register(found)):
+                if one.spec is None:
+                    yield Published(one.name, one.path, "refused", problems=list(one.problems))
+                elif not self._unwanted_sample(one.spec):
+                    result = self._publish(self._candidate(one, one.spec, one.name in exported))
+                    if result.status == "refused":
+                        self._validator.forget(one.spec.name)
+                    yield result
+
+    @contextmanager
+    def _announcing(self) -> Iterator[None]:
+        """What was stored is announced even if the rest fails, since publishing it again would find it unchanged."""
+        try:
+            yield
+        finally:
+            stored, self._unannounced = self._unannounced, []
+            if self.policy.second_person and not (self.options.dry_run or self.options.dev):
+                announce_waiting(version for version in stored if not version.skill.retired)
 
     def _would_erase_sample(self, found: Found) -> bool:
         if found.spec is None or not self.erasures(found.spec):
@@ -188,6 +202,7 @@ class Publisher:
                 )
                 result.status, result.version = "unchanged" if version else "published", stored.number
                 result.digest = stored.digest
+                self._unannounced += [] if version else [stored]
                 self._activate_or_explain(stored, result, acting_on(spec.name, team, self.actor))
         except Unloadable as error:
             result.problems += in_tree(found, error.problems)

@@ -95,7 +95,7 @@ def why_not_serving(version: Version) -> Problem | None:
             fix=joined(trouble.fix, Message("Then activate this version.")),
         )
     if _awaits_second_person(version):
-        fix = Message("An operator other than its publisher finds it on the page Waiting.")
+        fix = Message("An operator other than its publisher releases or activates it.")
         return Problem("warning", Message("It waits for a second person."), rule="second_person", fix=fix)
     if skill.stable_id is None:
         gates = ", ".join(unmet_gates(version))

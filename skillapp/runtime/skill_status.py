@@ -9,8 +9,10 @@ from skillapp.access.authorization import authorize
 from skillapp.access.secrets import missing_secrets, stored_secrets
 from skillapp.access.teams import team_of_skill
 from skillapp.catalog.lookup import get_skill, shown_version
+from skillapp.catalog.second_person import SecondPersonRule
 from skillapp.catalog.secret_uses import versions_that_may_serve
 from skillapp.catalog.snapshot import with_overrides
+from skillapp.config.message import Text
 from skillapp.kinds.http.load_balancer import Share
 from skillapp.models.catalog import Skill
 from skillapp.runtime.activity import read_activity, workers_used_by
@@ -41,6 +43,7 @@ class SecretNeeds(BaseModel):
     missing: list[str]
     unreadable: list[str] = Field([], description="Those of `missing` that are stored under another secret key.")
     approved_by: str = Field(description="Empty until an operator approves the version.")
+    needs_second_person: Text = Field("", description="Why the caller may not approve it, and who can.")
 
 
 class SkillRuntime(Load):
@@ -57,7 +60,7 @@ def skill_runtime(runtime: Runtime, name: str, *, actor: Actor) -> SkillRuntime:
         **dict(_load(runtime, spec)),
         limits=spec.model_dump(mode="json", include=set(LIMITS)),
         overridden=[name for name in LIMITS if name in skill.overrides],
-        secret_needs=_secret_needs(skill),
+        secret_needs=_secret_needs(skill, SecondPersonRule(actor)),
     )
 
 
@@ -74,7 +77,7 @@ def _load(runtime: Runtime, spec: SkillSpec) -> Load:
     )
 
 
-def _secret_needs(skill: Skill) -> list[SecretNeeds]:
+def _secret_needs(skill: Skill, rule: SecondPersonRule) -> list[SecretNeeds]:
     team = team_of_skill(skill.name)
     return [
         SecretNeeds(
@@ -85,6 +88,7 @@ def _secret_needs(skill: Skill) -> list[SecretNeeds]:
             missing=(missing := missing_secrets(version.spec.secrets, team)),
             unreadable=sorted(stored_secrets(team).intersection(missing)) if missing else [],
             approved_by=version.approved_by,
+            needs_second_person="" if version.approved_by else rule.why_barred(version),
         )
         for version in skill.versions.filter(versions_that_may_serve()).order_by("-pk")
         if version.spec.needs_approval

@@ -25,6 +25,7 @@ _WORDS = {
     "profile.expect": (_("Rule on results expected"), ""),
     "profile.undo": (_("Decision on a rule undone"), ""),
     "version.approve": (_("Secrets approved for"), ""),
+    "version.decline": (_("Declined"), "warn"),
     "rollout.start": (_("Release started for"), "accent"),
     "rollout.promote": (_("Promoted"), "good"),
     "rollout.abort": (_("Release aborted for"), "bad"),
@@ -69,5 +70,5 @@ def _text(value: Any) -> str:
 
 def _event(entry: AuditEntry) -> HistoryEntry:
     words, tone = _WORDS.get(entry.action) or (entry.action.replace(".", " ").capitalize(), "")
-    numbers = (entry.after.get(key) for key in ("version", "canary", "stable", "approved"))
+    numbers = (entry.after.get(key) for key in ("version", "canary", "stable", "approved", "declined"))
     return HistoryEntry(entry, str(words), tone, next(filter(None, numbers), ""))

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from skillapp.access.actor import Right
+from skillapp.access.policy_store import read_policy
 from skillapp.catalog.comparison import compare_files
 from skillapp.catalog.lookup import get_skill, get_version, shown_version
 from skillapp.config.message import joined, translated
@@ -136,6 +137,8 @@ def _saved(result: Published) -> str:
         return _("%(name)s %(number)s is saved, and switched off. It takes no calls until it is enabled.") % values
     if result.stable:
         return _("%(name)s %(number)s is saved, and in service.") % values
+    if read_policy().second_person:
+        return _("%(name)s %(number)s is saved. It takes no calls until a second person approves it.") % values
     return _("%(name)s %(number)s is saved. It takes no calls until an operator releases it.") % values
 
 

@@ -23,6 +23,7 @@ from skillapp.catalog.dependents import version_warnings
 from skillapp.catalog.lifecycle import running_rollout
 from skillapp.catalog.lookup import get_skill, get_version, version_numbers
 from skillapp.catalog.required_gates import REPLAY, unmet_gates, why_replay_does_not_count
+from skillapp.catalog.second_person import require_second_person
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.workflow_effects import all_read
 from skillapp.config.message import joined
@@ -43,7 +44,7 @@ from skillapp.spec.contract import diff_contracts
 from skillapp.web.releases.forms import PlanForm
 from skillapp.web.releases.presenters import Release
 from skillapp.web.releases.views import live_context
-from skillapp.web.skills.activation import activation_warnings
+from skillapp.web.skills.activation import activation_warnings, turned_down_warning
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import NamesField, ShareField, saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
@@ -102,6 +103,7 @@ def _start(request: PageRequest, skill: Skill) -> HttpResponse:
     form = PlanForm(request.POST)
     if form.is_valid():
         version, override = get_version(skill, request.GET.get("version", "")), form.cleaned_data["override_gates"]
+        require_second_person(version, request.actor)
         try:
             reason = _confirm_start(request, version, first_plan(form.settings()), override)
             rollout = start_rollout(
@@ -141,10 +143,10 @@ def _confirm_start(request: PageRequest, version: Version, plan: Plan, override_
         warnings=[
             *activation_warnings(version),
             _with_names(_("It goes ahead without these required gates: %(names)s."), unmet),
-            _("It was rolled back before.") if version.rolled_back else "",
+            turned_down_warning(version),
         ],
         label=_("Start"),
-        reason="required" if unmet or version.rolled_back else "optional",
+        reason="required" if unmet or version.turned_down else "optional",
     )
 
 

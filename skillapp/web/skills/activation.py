@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from django.utils.translation import gettext as _
 
 from skillapp.catalog.dependents import version_warnings
+from skillapp.catalog.lifecycle import why_declined
 from skillapp.catalog.required_gates import REPLAY
 from skillapp.config.message import translated
 from skillapp.gates.report import Report
@@ -18,6 +19,12 @@ def activation_warnings(version: Version) -> list[str]:
     """The callers and workflows that it breaks, the checks that it failed, and the secrets that it gets."""
     warnings = [*version_warnings(version.skill.name, version.number), *_failures(version)]
     return [*warnings, secrets_warning(version)] if version.spec.needs_approval else warnings
+
+
+def turned_down_warning(version: Version) -> str:
+    if version.declined_by:
+        return why_declined(version)
+    return _("It was rolled back before.") if version.rolled_back else ""
 
 
 def secrets_warning(version: Version) -> str:

@@ -25,12 +25,13 @@ from skillapp.catalog.lifecycle import (
     running_rollout,
 )
 from skillapp.catalog.lookup import get_skill, get_version, version_numbers
+from skillapp.catalog.second_person import require_second_person
 from skillapp.errors import Malformed
 from skillapp.models.catalog import Skill, Version
 from skillapp.publishing.waiting import waiting_versions
 from skillapp.spec.contract import ContractDiff, diff_contracts
 from skillapp.web.access.presenters import recent_events
-from skillapp.web.skills.activation import activation_warnings, secrets_warning
+from skillapp.web.skills.activation import activation_warnings, secrets_warning, turned_down_warning
 from skillapp.web.skills.status import running_rollouts
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.guard import PageRequest, back, page
@@ -122,6 +123,7 @@ def approve(request: PageRequest, name: str) -> HttpResponseBase:
     if version.approved_by:
         messages.info(request, _("%(name)s has approved %(number)s already.") % words)
     else:
+        require_second_person(version, request.actor)
         question = _("Let %(number)s have its secrets?") % words
         reason = confirm(request, question, secrets_warning(version), label=_("Approve"))
         approve_version(name, version.number, actor=request.actor, reason=reason)
@@ -147,11 +149,11 @@ def _agreed_to_activate(request: PageRequest, version: Version) -> dict[str, Any
         workflows and _("These workflows will use it: %(names)s.") % {"names": workflows},
         warnings=[
             *activation_warnings(version),
-            _("It was rolled back before.") if version.rolled_back else "",
+            turned_down_warning(version),
             gates and _("This overrides gates that it has not passed: %(gates)s.") % {"gates": gates},
         ],
         label=_("Activate"),
-        reason="required" if unmet or version.rolled_back else "optional",
+        reason="required" if unmet or version.turned_down else "optional",
     )
     return {"reason": reason, "override_gates": bool(unmet)}
 
@@ -179,6 +181,7 @@ def _rows(skill: Skill, numbers: list[str]) -> list[VersionRow]:
     by_number = {version.number: version for version in skill.versions.filter(number__in=numbers)}
     ordered = [by_number[number] for number in numbers]
     states = dict.fromkeys(waiting_versions().filter(skill=skill).values_list("pk", flat=True), "waiting")
+    states |= {version.pk: "declined" for version in ordered if version.declined_by}
     states |= {version.pk: "rolled back" for version in ordered if version.rolled_back}
     states |= dict.fromkeys(running_rollouts().filter(skill=skill).values_list("canary", flat=True), "canary")
     return [

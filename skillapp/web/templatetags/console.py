@@ -7,7 +7,7 @@ from django.template import RequestContext
 
 from skillapp.config.message import translated
 from skillapp.health.links import affected_path
-from skillapp.models.catalog import Skill
+from skillapp.models.catalog import Skill, Version
 from skillapp.web.skills.status import SkillStatus, skill_statuses
 from skillapp.web.ui import charts, components, graphics, markup, navigation
 from skillapp.web.ui import components as icons
@@ -61,6 +61,11 @@ def page_url(context: RequestContext, page: str, *args: Any) -> str:
 @register.simple_tag(takes_context=True)
 def skill_tabs(context: RequestContext, skill: Skill) -> list[navigation.Link]:
     return navigation.skill_tabs(context.request, skill.name, skill.capabilities)
+
+
+@register.simple_tag(takes_context=True)
+def why_barred(context: RequestContext, version: Version) -> str:
+    return str(translated(context["second_person"].why_barred(version)))
 
 
 @register.simple_tag

@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
+from skillapp.catalog.second_person import SecondPersonRule
 from skillapp.web.ui.navigation import side_bar
 
 
@@ -23,6 +24,7 @@ def shell(request: HttpRequest) -> dict[str, Any]:
         "demo": settings.DEMO,
         "can": rights_over(actor, getattr(request, "skill_name", "")),
         "can_anywhere": rights_over(actor, ANYWHERE),
+        "second_person": SecondPersonRule(actor) if actor else None,
         "side_bar": cache(partial(side_bar, request)),
         "theme": theme if theme in ("light", "dark") else "system",
     }
