@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from skillapp.models.fields import JSONText, MessageJSON, MessageText
+from skillapp.models.fields import JSONText, MessageJSON, MessageText, team_column
 from skillapp.models.leases import Leased
 
 
@@ -53,6 +53,9 @@ class Dispatch(models.Model):
     calls = JSONText(default=list)
     stages = JSONText(default=list)
     error = MessageJSON(null=True)
+
+    withheld = False
+    """Its answer and some of its calls were left out for the reader. This is not stored."""
 
     @property
     def request(self) -> str:
@@ -106,6 +109,7 @@ class Evaluation(Leased):
     selection = models.FloatField(null=True)
     argument_accuracy = models.FloatField(null=True)
     cases = JSONText(default=list)
+    team = team_column()
 
     @property
     def tried_pairs(self) -> list[tuple[str, str]]:

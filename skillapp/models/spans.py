@@ -1,6 +1,6 @@
 from django.db import models
 
-from skillapp.models.fields import MessageText
+from skillapp.models.fields import MessageText, team_column
 
 
 class SpanCount(models.Model):
@@ -11,9 +11,10 @@ class SpanCount(models.Model):
     count = models.BigIntegerField(default=0)
     last_at = models.DateTimeField()
     reason = MessageText(blank=True)  # the latest
+    team = team_column()  # of the key that sent them
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["service", "fate"], name="one_span_count_per_fate")]
+        constraints = [models.UniqueConstraint(fields=["team", "service", "fate"], name="one_span_count_per_fate")]
 
 
 class RecentTrace(models.Model):
