@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
+from skillapp.access.teams import assign_skill, team_for_new
 from skillapp.catalog.changes import changed_meanwhile
 from skillapp.config.message import Message
-from skillapp.errors import Refusal
+from skillapp.errors import Conflict, Refusal
 from skillapp.models.calls import Rollup
 from skillapp.models.catalog import LoggedSkill, Skill
 from skillapp.models.fields import storable
+from skillapp.spec.model import name_key
 
 SETTINGS = ("owner", "group", "fault_codes", "log_payloads")
 
@@ -30,6 +32,17 @@ def find_logged_skill(name: str) -> LoggedSkill | None:
 def logged_owners() -> dict[str, str]:
     owned = LoggedSkill.objects.exclude(owner="").exclude(name__in=Skill.objects.values("name"))
     return dict(owned.values_list("name", "owner"))
+
+
+def add_logged_skill(name: str, team: str, *, actor: Actor, reason: str = "") -> None:
+    """Makes a name known before its first call, so that its team and its settings hold for that call too."""
+    team_for_new(actor, Right.OPERATE, team)
+    with audited_change(actor, "skill.add", name, reason) as change:
+        if find_logged_skill(name) or Skill.objects.filter(key=name_key(name)).exists():
+            raise Conflict(Message("A skill named {name!r} exists already.", name=name))
+        LoggedSkill.objects.create(name=name, revision=change.revision)
+        assign_skill(name, team, actor=actor)
+        change.after = {"name": name} | ({"team": team} if team else {})
 
 
 def configure_logged_skill(name: str, values: dict[str, Any], *, actor: Actor, reason: str, seen: int | None) -> bool:

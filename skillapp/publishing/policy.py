@@ -23,6 +23,16 @@ _HOST = re.compile(r"(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 def set_policy(*, actor: Actor, reason: str = "", **values: Any) -> None:
     """Only the values that are given change, and all or none of them."""
     authorize(actor, Right.ADMINISTER)
+    values = tidy_policy(values)
+    with transaction.atomic():
+        if "catch_all" in values and (name := values.pop("catch_all")) != read_policy().catch_all:
+            set_catch_all(name, actor=actor, reason=reason)
+        change_policy(actor=actor, reason=reason, **values)
+
+
+def tidy_policy(given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the values as they would be stored, or refuses them."""
+    values = dict(given)
     if values.get("required_gates"):
         values["required_gates"] = chosen_gates(values["required_gates"])
     for field in ("allowed_hosts", "proxy_bypass"):
@@ -30,10 +40,7 @@ def set_policy(*, actor: Actor, reason: str = "", **values: Any) -> None:
             values[field] = list(dict.fromkeys(_host(text, field) for text in values[field]))
     if values.get("proxy"):
         values["proxy"] = _proxy(values["proxy"].strip())
-    with transaction.atomic():
-        if "catch_all" in values and (name := values.pop("catch_all")) != read_policy().catch_all:
-            set_catch_all(name, actor=actor, reason=reason)
-        change_policy(actor=actor, reason=reason, **values)
+    return values
 
 
 def _proxy(address: str) -> str:

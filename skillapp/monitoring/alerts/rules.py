@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import authorize
+from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.snapshot import skill_not_found
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.alerts import AlertRule
-from skillapp.models.calls import Rollup
 from skillapp.models.catalog import Skill
 from skillapp.models.sources import Source
 from skillapp.monitoring.alerts.channels import get_channels
@@ -72,9 +72,18 @@ def all_rules() -> QuerySet[AlertRule]:
 
 def add_source_rule() -> None:
     """This built-in rule appears when a source first changes, in an upgraded console too."""
-    rule = {"measure": Measure.SOURCE, "built_in": True}
-    if Source.objects.filter(changed_ms__gt=0).exists() and not all_rules().filter(**rule).exists():
-        AlertRule.objects.bulk_create([AlertRule(**rule, **DEFAULTS[Measure.SOURCE]._asdict())], ignore_conflicts=True)
+    if Source.objects.filter(changed_ms__gt=0).exists():
+        built_in_rule(Measure.SOURCE)
+
+
+def built_in_rule(measure: Measure) -> AlertRule:
+    """Adds it if this console does not have it yet."""
+    if measure not in (*_BUILT_IN, Measure.SOURCE):
+        raise wrong_field("measure", Message("There is no built-in rule on {measure}.", measure=measure.value))
+    rule = {"measure": measure, "built_in": True}
+    if not all_rules().filter(**rule).exists():
+        AlertRule.objects.bulk_create([AlertRule(**rule, **DEFAULTS[measure]._asdict())], ignore_conflicts=True)
+    return all_rules().get(**rule)
 
 
 def get_rule(id: int) -> AlertRule:
@@ -135,9 +144,7 @@ def delete_rule(id: int, *, actor: Actor, reason: str = "") -> None:
 def require_known_skill(name: str) -> None:
     """A misspelt name would watch nothing, and nobody would notice."""
     # A source's alert stands under the label that its skills hold.
-    if name and not (
-        Skill.objects.filter(Q(name=name) | Q(source=name)).exists() or Rollup.objects.filter(skill=name).exists()
-    ):
+    if name and not (Skill.objects.filter(Q(name=name) | Q(source=name)).exists() or find_logged_skill(name)):
         missing = skill_not_found(name, Skill.objects.values_list("name", flat=True))
         raise wrong_field("skill", missing.text)
 

@@ -57,6 +57,15 @@ def lock_command(words: Sequence[str], environments: Environments, allow_builds:
     return Locked(list(words))
 
 
+def launcher_for(packages: Sequence[str]) -> list[str]:
+    """The words to put before a `Locked.command`, so that `lock_command` locks these same packages again."""
+    if not packages:
+        return []
+    if "==" in packages[0] or " @ " in packages[0]:
+        return ["uvx", "--from", packages[0], *(f"--with={package}" for package in packages[1:])]
+    return ["npx", *(f"--package={package}" for package in packages)]
+
+
 def _options(words: list[str], with_value: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Takes the launcher's own options off the start of `words`, and leaves the program with its arguments."""
     while words and words[0].startswith("-"):
