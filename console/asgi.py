@@ -14,6 +14,7 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django_application = get_asgi_application()
 
+from skillapp.api.challenge import with_challenge  # noqa: E402
 from skillapp.api.invoke import serve_invoke  # noqa: E402
 from skillapp.api.otlp import is_otlp, serve_otlp  # noqa: E402
 from skillapp.calls.admission import Admission  # noqa: E402
@@ -40,6 +41,7 @@ _INVOKE = re.compile(r"/api/v1/skills/([^/]+)/invoke")
 class Application:
     def __init__(self, jobs: list[TimedJob], admission: Sequence[Admission] = ()) -> None:
         self._jobs, self._admission = jobs, admission
+        self._tokens = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -49,7 +51,7 @@ class Application:
         else:
             connection = ClientConnection(receive, send)
             current_connection.set(connection)
-            await _route(scope, receive, connection.send)
+            await _route(scope, receive, with_challenge(connection.send, scope) if self._tokens else connection.send)
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -67,6 +69,7 @@ class Application:
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         async with running(self._admission) as runtime:
+            self._tokens = runtime.authenticator.tokens is not None
             jobs = ExitStack()
             jobs.enter_context(timed_work(runtime, self._jobs))
             # What is loaded by now lives for good. Leaving it out of collections keeps their pauses short.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from skillapp.access.actor import Actor
-from skillapp.errors import Unauthenticated
+from skillapp.errors import Refusal, Unauthenticated
 
 _HINT = "Send `Authorization: Bearer KEY`. An admin makes a key with `skill-console key create NAME --role agent`."
 
@@ -17,6 +17,16 @@ class KnownKey:
     expires_at: float | None
     used_at: float = field(default=0, compare=False)
     """The key's last use in this process. A timed job stores it, so that a call writes nothing for it."""
+
+
+class KeysOutdated(Refusal):
+    """A token could not be checked with the issuer's keys that are held. Newer ones may do."""
+
+
+def access_token_in(authorization: str) -> str:
+    """Returns the bearer's credential if it is shaped like a JWT. No API key has a dot."""
+    scheme, _, credential = authorization.strip().partition(" ")
+    return credential.strip() if "." in credential and scheme.lower() == "bearer" else ""
 
 
 def digest_of_key(key: str) -> str:

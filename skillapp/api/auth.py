@@ -2,7 +2,6 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authentication import authenticate
 from skillapp.access.authorization import ANYWHERE, Subject, authorize
 from skillapp.calls.baggage import with_baggage
 from skillapp.calls.request import Caller
@@ -33,7 +32,7 @@ class ApiKey(HttpBearer):
         return self.authenticate(request, request.headers.get("Authorization", ""))
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:
-        actor = authenticate(current_runtime().snapshot.keys, token)
+        actor = current_runtime().authenticator.actor_in_thread(token)
         match = request.resolver_match
         authorize(actor, self.right, match.kwargs["name"] if match and "skills/<" in match.route else self._otherwise)
         return actor

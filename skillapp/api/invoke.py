@@ -7,7 +7,6 @@ from urllib.parse import parse_qsl
 from pydantic import ConfigDict, Field, ValidationError
 
 from skillapp.access.actor import Right
-from skillapp.access.authentication import authenticate
 from skillapp.access.authorization import authorize
 from skillapp.api.errors import as_refusal
 from skillapp.calls.asgi import Receive, Scope, Send, read_body, send_json
@@ -37,7 +36,7 @@ async def serve_invoke(name: str, scope: Scope, receive: Receive, send: Send) ->
 
 async def _invoke(name: str, scope: Scope, receive: Receive) -> Answer:
     runtime, headers = current_runtime(), dict(scope["headers"])
-    actor = authenticate(runtime.snapshot.keys, headers.get(b"authorization", b"").decode("latin-1"))
+    actor = await runtime.authenticator.actor(headers.get(b"authorization", b"").decode("latin-1"))
     authorize(actor, Right.CALL, name)
     # JSON may spell one character as six bytes, so the exact limit is checked on the arguments themselves.
     body = await read_body(receive, headers, limit=6 * runtime.limits.argument_bytes + 65_536)

@@ -10,7 +10,6 @@ from typing import Any
 from django.db import DatabaseError
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authentication import authenticate
 from skillapp.access.authorization import authorize
 from skillapp.api.errors import MethodNotAllowed, as_refusal
 from skillapp.calllog.otlp.conventions import ATTRIBUTES
@@ -70,13 +69,13 @@ class Receiver:
         self._thread = DatabaseThreads(1, thread_name_prefix="spans")
         self._waiting_bytes = 0
         # Reading each tool's rules costs as much as a request's spans, so requests in quick succession share them.
-        self._importers: dict[str, SpanImporter] = {}
+        self._importers: dict[Actor, SpanImporter] = {}
         self._moment = (0, 0.0)
         self._refused = Tally()
         self._counting: asyncio.Task[None] | None = None
 
     async def receive(self, headers: Mapping[bytes, bytes], receive: Receive) -> SpanReport:
-        actor = authenticate(self._runtime.snapshot.keys, headers.get(b"authorization", b"").decode("latin-1"))
+        actor = await self._runtime.authenticator.actor(headers.get(b"authorization", b"").decode("latin-1"))
         authorize(actor, Right.CALL)
         if (media_type := _media_type(headers)) not in (_PROTOBUF, "application/protobuf", _JSON):
             raise Unsupported(Message("The Content-Type must be application/x-protobuf or application/json."))
@@ -113,13 +112,13 @@ class Receiver:
         read = decoding.spans_in_json if is_json else decoding.spans_in_protobuf
         if (moment := (self._runtime.snapshot.revision, time.monotonic() // _RULES_SECONDS)) != self._moment:
             self._importers, self._moment = {}, moment
-        importer = self._importers.pop(actor.name, None)
+        importer = self._importers.pop(actor, None)
         importer = importer or SpanImporter(self._runtime.limits, actor=actor, patience=LONGEST_WAIT)
         try:
             report = importer.import_spans(read(content, ATTRIBUTES))
         except Unavailable as error:
             raise Unavailable(error.message, hint=Message("Send these again shortly.")) from error
-        self._importers[actor.name] = importer
+        self._importers[actor] = importer
         return report
 
     def count(self, refusal: Refusal) -> None:

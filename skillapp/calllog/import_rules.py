@@ -71,7 +71,7 @@ class ImportRules:
             raise BadLine(
                 Message("Its timestamp is more than a day in the future. Check the date, and the sender's clock.")
             )
-        record.caller = self._actor.name
+        record.caller, record.user_id = self._actor.name, self._actor.subject or record.user_id
         if terms.fault_codes:
             record.outcome = outcome_under(terms.fault_codes, record)
         if not terms.published:

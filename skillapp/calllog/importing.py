@@ -17,7 +17,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.calllog.import_fields import REQUIRED, FieldMap, names_in
 from skillapp.calllog.import_formats import HEAD_BYTES, Entry, LogFile, Readable
-from skillapp.calllog.import_lines import BadLine, Line, read_line
+from skillapp.calllog.import_lines import BadLine, Line, digest_of, read_line
 from skillapp.calllog.intake import ImportReport, Intake
 from skillapp.calllog.record import CallRecord
 from skillapp.config.limits import Limits
@@ -54,6 +54,8 @@ def import_in_steps(
                     report.skipped += 1
                     continue
                 line.digest = line.digest if line.given_id else repeats.numbered(line.digest)
+                if actor.subject:  # two users' lines are not repeats of each other
+                    line.digest = digest_of([actor.id, line.digest.hex()])
                 if intake.add(line, size):
                     report.bytes_read = log.bytes_read
                     yield report

@@ -1,7 +1,7 @@
 """The request that goes into the pipeline, and the result that comes out."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -36,6 +36,10 @@ class Caller(BaseModel):
     @property
     def routing_key(self) -> str:
         return self.user_id or self.session_id or self.request_id
+
+    def under(self, actor: Actor) -> Self:
+        """An access token's subject is the user, whatever the request says."""
+        return self.model_copy(update={"user_id": actor.subject}) if actor.subject else self
 
 
 @dataclass(slots=True)
@@ -74,6 +78,10 @@ class CallRequest:
     """False when the first call's skill logs none."""
     shadow: bool = False
     """It repeats a live call for a release in shadow. It may only read, and has slots and workers of its own."""
+
+    def __post_init__(self) -> None:
+        if self.actor.subject:
+            self.caller = self.caller.under(self.actor)
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authentication import KnownKey
 from skillapp.access.authorization import allowed
+from skillapp.access.oidc.scopes import TokenScopes
 from skillapp.access.policy import Policy
 from skillapp.access.unavailable_secrets import TeamSecrets
 from skillapp.config.limits import Limits
@@ -97,6 +98,8 @@ class Snapshot:
 
     def secrets_of(self, team: str) -> TeamSecrets:
         return self.team_secrets.get(team) or self.team_secrets[""]
+
+    token_scopes: TokenScopes = field(default_factory=TokenScopes)
 
     @cached_property
     def pinned(self) -> list[str]:

@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl
 
-from skillapp.access.authentication import authenticate
 from skillapp.calls.asgi import Receive, Scope, Send, read_body, send_json
 from skillapp.calls.baggage import baggage_in
 from skillapp.calls.payloads import read_json
@@ -44,7 +43,7 @@ async def serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["method"] == "OPTIONS":
                 await answer_preflight(send, headers)
                 return
-        request = _admit(scope, headers)
+        request = await _admit(scope, headers)
         # JSON may spell one character as six bytes, so the exact limit is checked on the arguments themselves.
         body = await read_body(receive, headers, limit=6 * request.runtime.limits.argument_bytes + 65_536)
     except Refusal as refusal:
@@ -74,9 +73,9 @@ async def _serve_message(
     await request.runtime.part(sdk.Transports).serve(toolset, request, scope, replay, send)
 
 
-def _admit(scope: Scope, headers: Mapping[bytes, bytes]) -> McpRequest:
+async def _admit(scope: Scope, headers: Mapping[bytes, bytes]) -> McpRequest:
     runtime = current_runtime()
-    actor = authenticate(runtime.snapshot.keys, headers.get(b"authorization", b"").decode("latin-1"))
+    actor = await runtime.authenticator.actor(headers.get(b"authorization", b"").decode("latin-1"))
     query = scope["query_string"]
     return McpRequest(
         runtime,

@@ -33,6 +33,7 @@ from skillapp.gates.routing.takeovers import CompetingInService
 from skillapp.kinds.runners import Runners
 from skillapp.models.threads import give_back_connection, in_thread, with_connection
 from skillapp.releases.shadow import store_pair
+from skillapp.runtime.authenticator import Authenticator
 from skillapp.workflows.engine import Engine
 from skillapp.workflows.resuming import ResumeOptions, resume_run
 from skillapp.workflows.storage import StoredRuns
@@ -60,6 +61,7 @@ class Runtime:
         self.catalog = LiveCatalog()
         with_connection(self.catalog.refresh)
         changed.connect(self.catalog.refresh)
+        self.authenticator = Authenticator(self.catalog)
         self.flagger = LiveFlagger()
         with_connection(self.refresh_profiles)
         changed.connect(self.refresh_profiles)

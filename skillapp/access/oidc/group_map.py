@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Self
 
+from django.db.models import QuerySet
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import RIGHTS, authorize
+from skillapp.access.oidc.scopes import Scope, TokenScopes
 from skillapp.access.teams import require_team
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
@@ -62,13 +64,38 @@ def read_group_map() -> list[MappedGroup]:
     return sorted(map(MappedGroup.model_validate, GroupMapping.objects.all()), key=lambda entry: entry.key)
 
 
+def find_entry(group: str, team: str = "", for_tokens: bool = False) -> MappedGroup:
+    entry = next((entry for entry in read_group_map() if entry.key == (group, team, for_tokens)), None)
+    if entry is None:
+        raise NotFound(
+            Message("The map has no such entry for the group {group!r}.", group=group[:255]),
+            hint=Message("It may have been removed already."),
+        )
+    return entry
+
+
+def read_token_scopes() -> TokenScopes:
+    scopes = {
+        row.group: Scope(frozenset(row.skills), frozenset(row.groups), frozenset(row.granted))
+        for row in GroupMapping.objects.filter(role=Role.AGENT)
+    }
+    deactivated = Identity.objects.filter(user__is_active=False).values_list("issuer", "subject")
+    return TokenScopes(scopes, frozenset(deactivated if scopes else ()))
+
+
+def can_have_admin() -> bool:
+    """Whether somebody is an admin, or would be on signing in."""
+    mapped = GroupMapping.objects.filter(role=Role.ADMIN, team="")
+    return mapped.exists() or User.objects.filter(role=Role.ADMIN, is_active=True).exists()
+
+
 def map_group(entry: MappedGroup, *, actor: Actor, reason: str = "") -> None:
     """Adds the entry, or replaces the one with its key. People who were last seen in the group change at once."""
     authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "group.map", entry.group, reason) as change:
         if entry.team:
             require_team(entry.team)
-        row = _row(*entry.key)
+        row = _rows(entry).first()
         change.before, change.after = _terms(MappedGroup.model_validate(row)) if row else {}, _terms(entry)
         GroupMapping(pk=row.pk if row else None, **entry.model_dump(mode="json")).save()
         _apply_to_members(entry.group, actor)
@@ -78,13 +105,9 @@ def unmap_group(group: str, team: str = "", for_tokens: bool = False, *, actor: 
     """Removes the entry with this key. People who had a role through it lose that at once."""
     authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "group.unmap", group[:255], reason) as change:
-        if (row := _row(group, team, for_tokens)) is None:
-            raise NotFound(
-                Message("The map has no such entry for the group {group!r}.", group=group[:255]),
-                hint=Message("It may have been removed already."),
-            )
-        change.before = _terms(MappedGroup.model_validate(row))
-        row.delete()
+        entry = find_entry(group, team, for_tokens)
+        change.before = _terms(entry)
+        _rows(entry).delete()
         _apply_to_members(group, actor)
 
 
@@ -125,9 +148,9 @@ def _apply_to_members(group: str, actor: Actor) -> None:
         )
 
 
-def _row(group: str, team: str, for_tokens: bool) -> GroupMapping | None:
-    rows = GroupMapping.objects.all()
-    return next((row for row in rows if MappedGroup.model_validate(row).key == (group, team, for_tokens)), None)
+def _rows(entry: MappedGroup) -> QuerySet[GroupMapping]:
+    rows = GroupMapping.objects.filter(group=entry.group, team=entry.team)
+    return rows.filter(role=Role.AGENT) if entry.for_tokens else rows.exclude(role=Role.AGENT)
 
 
 def _terms(entry: MappedGroup) -> dict[str, Any]:

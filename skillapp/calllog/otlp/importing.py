@@ -47,7 +47,7 @@ class SpanImporter:
 
     def __init__(self, limits: Limits, *, actor: Actor, patience: float | None = None) -> None:
         self.intake, self.report = Intake(actor, patience=patience), SpanReport()
-        self._limits = limits
+        self._limits, self.subject = limits, actor.subject
 
     def import_spans(self, spans: Iterable[Span]) -> SpanReport:
         """Raises when the log is down or busy. The spans may then be sent again, to a new importer."""
@@ -105,6 +105,8 @@ class _Batch:
             except BadLine as bad:
                 self._reject(span.origin.service, bad)
                 continue
+            if subject := self.importer.subject:  # a token speaks for its own user, and of its own calls
+                node.user = subject if node.tool else ""
             if node.tool:
                 self._arrived.append((trace, node))
             else:

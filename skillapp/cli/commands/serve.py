@@ -27,6 +27,9 @@ def serve(
     folder = skills or (Path("skills") if Path("skills").is_dir() else None)
     if watch and folder is None:
         raise typer.BadParameter("--watch needs a folder: make ./skills, or give --skills.")
+    from skillapp.access.oidc.options import require_whole_settings
+
+    require_whole_settings()
     admit_hosts(host)
     listener = listen(host, port)
     actor = open_home()

@@ -10,7 +10,6 @@ from django.utils.cache import get_conditional_response
 from django.views.decorators.http import require_safe
 
 from skillapp.access.actor import Actor, Role
-from skillapp.access.authentication import authenticate
 from skillapp.calls.baggage import with_baggage
 from skillapp.calls.request import Caller
 from skillapp.catalog.snapshot import ServedVersion, Snapshot
@@ -51,7 +50,8 @@ def _for_agents(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse
 
 def _asker(request: HttpRequest, snapshot: Snapshot) -> Asker:
     key = request.headers.get("Authorization", "")
-    actor = _ANYONE if snapshot.policy.public_index and not key else authenticate(snapshot.keys, key)
+    is_open = snapshot.policy.public_index and not key
+    actor = _ANYONE if is_open else current_runtime().authenticator.actor_in_thread(key)
     ids = {field: (request.GET.get(field) or request.headers.get(header, ""))[:200] for field, header in _IDS.items()}
     return Asker(actor, with_baggage(Caller.model_validate(ids), request.headers.get("baggage", "")))
 

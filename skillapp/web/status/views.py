@@ -6,7 +6,6 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from skillapp.access.actor import Right
-from skillapp.access.authentication import authenticate
 from skillapp.errors import Refusal
 from skillapp.runtime.current import current_runtime
 from skillapp.runtime.status import read_status
@@ -24,7 +23,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     from skillapp.health.metrics import MEDIA_TYPE, metrics_text
 
     try:
-        actor = authenticate(current_runtime().snapshot.keys, request.headers.get("Authorization", ""))
+        actor = current_runtime().authenticator.actor_in_thread(request.headers.get("Authorization", ""))
         return HttpResponse(metrics_text(actor=actor), content_type=MEDIA_TYPE)
     except Refusal as refusal:
         challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
