@@ -25,14 +25,15 @@ class AuditedChange(BaseModel):
     by_key: bool = Field(description="The actor is an API key.")
     action: str
     subject: str
+    team: str = Field(description="The team whose key, secret or other thing the subject is. A skill has none here.")
     before: dict[str, Any] = Field(description="Only what changed.")
     after: dict[str, Any]
     reason: str
 
 
-@router.get("/audit", auth=ApiKey(Right.VIEW), response=Page[AuditedChange])
+@router.get("/audit", auth=ApiKey(Right.VIEW, anywhere=True), response=Page[AuditedChange])
 def list_audit_entries(request: ApiRequest, query: Query[AuditQuery]) -> dict[str, Any]:
-    """Newest first."""
+    """Newest first. A team reads the entries about its skills and its own things."""
     start, end = read_range(query.start, query.end)
     entries = search_audit(query, actor=request.auth, start=start, end=end)
     if (after := query.after(int)) is not None:

@@ -11,27 +11,34 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
-from skillapp.access.secrets import check_secret, delete_secret, set_secret
+from skillapp.access.authorization import OfTeam, allowed
+from skillapp.access.secrets import check_secret, delete_secret, set_secret, stored_secrets
+from skillapp.access.teams import team_for_new
 from skillapp.catalog.secret_uses import SecretSummary, list_secrets
+from skillapp.web.access.forms import team_choices
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_filter import ALL, TeamFilter
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 def secrets(request: PageRequest) -> HttpResponse:
-    found = sorted(list_secrets(actor=request.actor), key=lambda secret: secret.state == "set")
-    return render(request, "runtime/secrets.html", {"secrets": found})
+    chosen, teams = TeamFilter.of(request, ALL), team_choices(request.actor, _("Shared by all teams"))
+    found = sorted(list_secrets(actor=request.actor, teams=chosen.teams), key=lambda secret: secret.state == "set")
+    rows = [(each, allowed(request.actor, Right.ADMINISTER, OfTeam(each.team)), _dialog_id(each)) for each in found]
+    return render(request, "runtime/secrets.html", {"rows": rows, "teams": teams, "team_filter": chosen})
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 @require_POST
 @sensitive_post_parameters("value")
 def save(request: PageRequest) -> HttpResponse:
     name = request.POST.get("name", "").strip()
     # A browser sends every line break as CRLF, and a pasted value often ends with one.
     value = request.POST.get("value", "").replace("\r\n", "\n").strip("\n")
+    team = team_for_new(request.actor, Right.ADMINISTER, request.POST.get("team"))
     check_secret(name, value)
-    stored = _stored(request, name)
+    stored = _stored(request, name, team)
     # Replace on a secret's own row needs no question, unless someone set it since the page was drawn.
     if stored and stored.updated_at and request.POST.get("replaces") != stored.updated_at.isoformat():
         words = {
@@ -48,35 +55,54 @@ def save(request: PageRequest) -> HttpResponse:
             danger=True,
             reason="none",
         )
-    set_secret(name, value, actor=request.actor, reason=request.POST.get("reason", "").strip())
+    elif not stored and team and (shared := _stored(request, name, "", used_by=team)):
+        confirm(
+            request,
+            _("Give %(team)s its own %(name)s?") % {"name": name, "team": team},
+            _("The team's skills then no longer get the shared secret of that name."),
+            warnings=[_needed(shared, _("The next calls to %(skills)s get the new value."))],
+            label=_("Save"),
+            reason="none",
+        )
+    set_secret(name, value, actor=request.actor, team=team, reason=request.POST.get("reason", "").strip())
     messages.success(request, _("%(name)s is set. The next call gets it.") % {"name": name})
     return redirect("secrets")
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 @require_POST
 def delete(request: PageRequest) -> HttpResponse:
     name = request.POST.get("name", "")
-    stored = _stored(request, name)
+    team = team_for_new(request.actor, Right.ADMINISTER, request.POST.get("team"))
+    stored = _stored(request, name, team)
     if stored is None:
         messages.info(request, _("%(name)s was deleted already.") % {"name": name})
         return redirect("secrets")
+    if team and name in stored_secrets():
+        effect = _("Calls to %(skills)s will get the shared secret of that name.")
+    else:
+        effect = _("Calls to %(skills)s will be refused until it is set again.")
     reason = confirm(
         request,
         _("Delete %(name)s?") % {"name": name},
         _("Its value cannot be brought back."),
         "" if stored.needed_by else _("No skill needs it."),
-        warnings=[_needed(stored, _("Calls to %(skills)s will be refused until it is set again."))],
+        warnings=[_needed(stored, effect)],
         label=_("Delete"),
         danger=True,
     )
-    delete_secret(name, actor=request.actor, reason=reason)
+    delete_secret(name, actor=request.actor, team=team, reason=reason)
     messages.success(request, _("%(name)s is deleted.") % {"name": name})
     return redirect("secrets")
 
 
-def _stored(request: PageRequest, name: str) -> SecretSummary | None:
-    return next((each for each in list_secrets(actor=request.actor) if each.name == name and each.updated_at), None)
+def _stored(request: PageRequest, name: str, team: str, used_by: str = "") -> SecretSummary | None:
+    found = list_secrets(actor=request.actor, teams=[used_by] if used_by else None)
+    return next((each for each in found if (each.name, each.team) == (name, team) and each.updated_at), None)
+
+
+def _dialog_id(secret: SecretSummary) -> str:
+    return f"set-{secret.name}-{secret.team}" if secret.team else f"set-{secret.name}"
 
 
 def _needed(secret: SecretSummary, sentence: str) -> str:
