@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Role(StrEnum):
@@ -27,6 +28,11 @@ class Right(StrEnum):
     ADMINISTER = "administer"
 
 
+class Scope(NamedTuple):
+    skills: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True)
 class Actor:
     name: str
@@ -47,6 +53,8 @@ class Actor:
     """The actor's role in each of its teams."""
     skill_teams: dict[str, str] = field(default_factory=dict, hash=False, repr=False)
     """The team of each skill of those teams, so that a decision needs no query. Publishing a new skill adds to it."""
+    beyond_team: Scope | None = None
+    """Set for a team's agent key. Only this part of its scope reaches private skills that are not in `skill_teams`."""
     owner: str = ""
     """The user whom a key counts as, where a second person is required."""
     subject: str = ""

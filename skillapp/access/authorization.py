@@ -101,6 +101,8 @@ def decide(actor: Actor, right: Right, name: str, skill: KnownSkill | None) -> b
         return _grants(actor.teams.get(actor.skill_teams.get(name, "")), right)
     if skill is None or actor.role is not Role.AGENT:
         return True
+    if skill.private and actor.beyond_team is not None and name not in actor.skill_teams:
+        return name in actor.beyond_team.skills or skill.group in actor.beyond_team.groups
     if name in actor.skills or name in actor.granted or skill.group in actor.groups:
         return True
     return not (skill.private or actor.skills or actor.groups)

@@ -1,20 +1,22 @@
 import secrets
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authentication import KnownKey, digest_of_key
-from skillapp.access.authorization import authorize
-from skillapp.access.names import users_named
-from skillapp.access.teams import skills_of_teams, team_for_new
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
+from skillapp.access.key_grants import scope_beyond_team, settle_grants
+from skillapp.access.names import stored_user_name
+from skillapp.access.teams import require_team, skills_of_teams, team_for_new, teams_allowed
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import ApiKey
@@ -51,6 +53,9 @@ def create_key(name: str, role: Role, *, actor: Actor, team: str | None = None, 
         if ApiKey.objects.filter(name=name).exists():
             hint = Message("The log tells keys apart by name: use another.")
             raise Conflict(Message("A key named {name!r} exists already.", name=name), hint=hint).at("name")
+        if team:
+            require_team(team)
+        settle_grants(key, terms, ApiKey(), actor=actor)
         key.save()
         change.team, change.after = team, _terms(key)
     return text
@@ -58,35 +63,51 @@ def create_key(name: str, role: Role, *, actor: Actor, team: str | None = None, 
 
 def change_key(name: str, *, actor: Actor, reason: str = "", **terms: Any) -> None:
     """Only the terms that are given change."""
-    authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "key.change", name, reason) as change:
-        key = unrevoked_key(name)
-        change.before = _terms(key)
+        earlier = unrevoked_key(name, actor=actor)
+        key = copy(earlier)
         _set_terms(key, terms)
-        key.save(update_fields=list(terms))
-        change.after = _terms(key)
+        settle_grants(key, terms, earlier, actor=actor)
+        key.save(update_fields=[*terms, "set_by_console"])
+        change.team, change.before, change.after = key.team, _terms(earlier), _terms(key)
+        if key.owner != earlier.owner:
+            change.before["owner"], change.after["owner"] = earlier.owner, key.owner
 
 
 def rotate_key(name: str, *, actor: Actor, reason: str = "") -> str:
     """Returns a new key with the same name, terms and history. The old one stops working."""
-    authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "key.rotate", name, reason) as change:
-        key = unrevoked_key(name)
-        change.before = {"prefix": key.prefix}
+        key = unrevoked_key(name, actor=actor)
+        settle_grants(key, (), key, actor=actor)
+        change.team, change.before = key.team, {"prefix": key.prefix}
         text = _issue(key)
-        key.save(update_fields=["digest", "prefix"])
-        change.after = {"prefix": key.prefix, "rotated": True}
+        key.save(update_fields=["digest", "prefix", "set_by_console"])
+        change.after = {"prefix": key.prefix, "rotated": True} | ({"owner": key.owner} if key.owner else {})
     return text
 
 
 def revoke_key(name: str, *, actor: Actor, reason: str = "") -> None:
-    authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "key.revoke", name, reason) as change:
-        key = get_key(name)
-        change.before = _terms(key)
+        key = read_key(name, actor=actor)
+        change.team, change.before = key.team, _terms(key)
         key.revoked_at = key.revoked_at or timezone.now()
         key.save(update_fields=["revoked_at"])
         change.after = _terms(key)
+
+
+def list_keys(*, actor: Actor, team: str = "") -> QuerySet[ApiKey]:
+    """Returns the keys that the actor administers, or only that team's, by name."""
+    authorize(actor, Right.ADMINISTER, OfTeam(team) if team else ANYWHERE)
+    if team:
+        require_team(team)
+    return ApiKey.objects.filter(Q(team=team) if team else teams_allowed(actor, Right.ADMINISTER)).order_by("name")
+
+
+def read_key(name: str, *, actor: Actor) -> ApiKey:
+    authorize(actor, Right.ADMINISTER, ANYWHERE)
+    key = get_key(name)
+    authorize(actor, Right.ADMINISTER, OfTeam(key.team))
+    return key
 
 
 def get_key(name: str) -> ApiKey:
@@ -101,9 +122,11 @@ def actor_of_key(key: ApiKey, skills_of: Callable[[tuple[str]], dict[str, str]] 
     role = Role(key.role)
     scope = frozenset(key.skills), frozenset(key.groups), frozenset(key.granted)
     actor = Actor(key.name, role, key.pk, *scope, key.rate_limit, key.team, owner=key.owner)
-    if key.team and role is not Role.AGENT:
+    if not key.team:
+        return actor
+    if role is not Role.AGENT:
         return replace(actor, role=None, teams={key.team: role}, skill_teams=skills_of((key.team,)))
-    return actor
+    return replace(actor, skill_teams=skills_of((key.team,)), beyond_team=scope_beyond_team(key))
 
 
 def read_keys() -> dict[str, KnownKey]:
@@ -128,8 +151,8 @@ def key_state(key: ApiKey) -> str:
     return "expired" if key.expires_at and key.expires_at <= timezone.now() else "active"
 
 
-def unrevoked_key(name: str) -> ApiKey:
-    key = get_key(name)
+def unrevoked_key(name: str, *, actor: Actor) -> ApiKey:
+    key = read_key(name, actor=actor)
     if key.revoked_at:
         raise Conflict(Message("The key {name!r} is revoked.", name=name), hint=Message("Make a new one."))
     return key
@@ -149,7 +172,7 @@ def _set_terms(key: ApiKey, terms: dict[str, Any]) -> None:
     for term, value in values.items():
         setattr(key, term, value)
     if values.get("owner"):
-        key.owner = _owner_named(key.owner)
+        key.owner = stored_user_name(key.owner, "owner")
     if key.role != Role.AGENT and (key.skills or key.groups or key.granted):
         raise Refusal(
             Message("A key with the {role} role sees every skill.", role=key.role),
@@ -157,16 +180,10 @@ def _set_terms(key: ApiKey, terms: dict[str, Any]) -> None:
         )
 
 
-def _owner_named(name: str) -> str:
-    names = users_named(name)
-    if not names:
-        raise Refusal(Message("There is no user named {name!r}.", name=name)).at("owner")
-    return name if name in names else min(names)
-
-
 def _terms(key: ApiKey) -> dict[str, Any]:
     terms = {name: getattr(key, name) for name in ("role", "skills", "groups", "granted", "rate_limit")}
     expires_at = key.expires_at and key.expires_at.astimezone(UTC).isoformat()
-    terms |= {"team": key.team} if key.team else {}
-    terms |= {"owner": key.owner} if key.owner or key.team else {}
+    terms |= {"owner": key.owner} if key.owner else {}
+    if key.team:
+        terms |= {"team": key.team, "owner": key.owner, "set_by_console": key.set_by_console}
     return terms | {"expires_at": expires_at, "revoked": bool(key.revoked_at)}

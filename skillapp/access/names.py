@@ -7,7 +7,7 @@ import unicodedata
 
 from skillapp.access.actor import COMMAND_LINE_PREFIX, SYSTEM
 from skillapp.config.message import Message
-from skillapp.errors import Refusal
+from skillapp.errors import NotFound, Refusal
 from skillapp.models.access import ApiKey, User
 
 SYSTEM_NAME_TAKEN = Message("The audit log uses the name {name!r} for the console itself.", name=SYSTEM.name)
@@ -20,6 +20,14 @@ def folded(name: str) -> str:
 def users_named(name: str) -> list[str]:
     """The stored names that differ from this one at most by case. Users from 1.0.0 can make them more than one."""
     return [each for each in User.objects.values_list("username", flat=True) if folded(each) == folded(name)]
+
+
+def stored_user_name(typed: str, field: str) -> str:
+    """Returns the name of the user who is meant, in any letter case. The refusal is put at that field."""
+    names = users_named(typed)
+    if not names:
+        raise NotFound(Message("There is no user named {name!r}.", name=typed[:150])).at(field)
+    return typed if typed in names else min(names)
 
 
 def user_name_warnings(name: str) -> list[str]:

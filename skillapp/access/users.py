@@ -1,20 +1,26 @@
+from typing import Any, Final, Literal
+
 from axes.utils import reset
 from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from skillapp.access.actor import SYSTEM, Actor, Right, Role
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
-from skillapp.access.names import SYSTEM_NAME_TAKEN, folded, users_named
-from skillapp.access.teams import skills_of_teams
+from skillapp.access.authorization import OfTeam, authorize
+from skillapp.access.names import SYSTEM_NAME_TAKEN, folded, stored_user_name, users_named
+from skillapp.access.teams import require_team, set_member, skills_of_teams
 from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import User
 from skillapp.models.fields import storable
+
+NO_ROLE: Final = "none"
+"""Takes away a person's role over the whole console."""
 
 
 def actor_of_user(user: User) -> Actor:
@@ -22,12 +28,27 @@ def actor_of_user(user: User) -> Actor:
     return Actor(user.username, Role(user.role) if user.role else None, teams=teams, skill_teams=skills_of_teams(teams))
 
 
-def create_user(name: str, role: Role, password: str, *, actor: Actor) -> User:
+def create_user(name: str, role: Role | Literal["none"], password: str, *, actor: Actor, team: str = "") -> User:
+    """With a team, the role holds in that team, and the person has none over the whole console."""
     authorize(actor, Right.ADMINISTER)
-    user = _new_user(name, role, password)
-    with audited_change(actor, "user.create", user.username) as change:
-        change.after = _store(user)
+    if team:
+        require_team(team)
+        if role == NO_ROLE:
+            raise Refusal(Message("A member of a team needs a role in it.")).at("role")
+    user = _new_user(name, NO_ROLE if team else role, password)
+    with transaction.atomic():
+        with audited_change(actor, "user.create", user.username) as change:
+            change.after = _store(user)
+        if team:
+            set_member(team, user, Role(role), actor=actor)
     return user
+
+
+def summarize_user(user: User) -> dict[str, Any]:
+    """What the API and the commands show of a person."""
+    teams = dict(sorted((each.team, each.role) for each in user.memberships.all()))
+    facts = {"name": user.username, "role": user.role or None, "teams": teams}
+    return facts | {"active": user.is_active, "signed_in_at": user.last_login}
 
 
 def get_user(name: str) -> User:
@@ -44,7 +65,7 @@ def sign_in_name(typed: str) -> str:
 
 
 def change_user(
-    name: str, *, actor: Actor, role: Role | None = None, active: bool | None = None, reason: str = ""
+    name: str, *, actor: Actor, role: Role | Literal["none"] | None = None, active: bool | None = None, reason: str = ""
 ) -> None:
     """A user is deactivated and never deleted, so that a name in the audit log always means one person."""
     authorize(actor, Right.ADMINISTER)
@@ -64,6 +85,12 @@ def change_user(
         # On reactivation too: 1.0.0 left a deactivated user's sessions in place.
         if change.before["active"] != user.is_active:
             _end_sessions(user)
+
+
+def change_member(team: str, name: str, role: Role | None, *, actor: Actor, reason: str = "") -> None:
+    """Gives the user of that name, in any letter case, a role in the team. With no role, they leave it."""
+    authorize(actor, Right.ADMINISTER, OfTeam(team))
+    set_member(team, get_user(stored_user_name(name, "user")), role, actor=actor, reason=reason)
 
 
 def set_password(name: str, password: str, *, actor: Actor) -> User:
@@ -109,15 +136,16 @@ def _end_sessions(user: User) -> None:
     Session.objects.filter(pk__in=theirs).delete()
 
 
-def _personal(role: Role) -> Role:
+def _personal(role: Role | Literal["none"]) -> str:
+    """Returns the role as it is stored."""
     if role is Role.AGENT:
         raise Refusal(
             Message("The agent role is for API keys."), hint=Message("Choose viewer, author, operator or admin.")
         )
-    return role
+    return "" if role == NO_ROLE else role
 
 
-def _new_user(name: str, role: Role, password: str) -> User:
+def _new_user(name: str, role: Role | Literal["none"], password: str) -> User:
     # The sign-in form normalises what is typed, so any other spelling could never sign in.
     user = User(username=User.normalize_username(storable(name)), role=_personal(role))
     try:

@@ -3,6 +3,7 @@
 import threading
 from typing import Any
 
+from skillapp.access.authentication import KnownKey
 from skillapp.access.keys import read_keys
 from skillapp.access.policy import Policy
 from skillapp.access.secrets import read_all_secrets
@@ -19,6 +20,8 @@ from skillapp.models.threads import in_thread, with_connection
 class LiveCatalog:
     def __init__(self) -> None:
         self.snapshot = Snapshot()
+        self.known_keys: dict[int | None, KnownKey] = {}
+        """Every key that this process has held, by id. One that was just revoked still has its last use here."""
         self._refreshing = threading.Lock()
         self._pinned: dict[tuple[str, str], tuple[ServedSkill, ServedVersion]] = {}
 
@@ -29,13 +32,18 @@ class LiveCatalog:
             revision, policy = ConsoleState.objects.values_list("revision", "policy").first() or (0, {})
             if revision == old.revision:
                 return
-            # A key that has not changed stays the same object, which holds its last use.
-            keys = {
-                digest: old.keys[digest] if old.keys.get(digest) == key else key for digest, key in read_keys().items()
-            }
+            keys = {digest: self._kept(key) for digest, key in read_keys().items()}
+            self.known_keys = self.known_keys | {key.actor.key_id: key for key in keys.values()}
             self.snapshot = Snapshot(
                 revision, _skills_after(old), keys, read_all_secrets(), Policy.model_validate(policy)
             )
+
+    def _kept(self, key: KnownKey) -> KnownKey:
+        """A key stays the same object through changes and rotations, because that object holds its last use."""
+        known = self.known_keys.get(key.actor.key_id, key)
+        if known != key:
+            known.actor, known.expires_at = key.actor, key.expires_at
+        return known
 
     async def version(self, skill: ServedSkill, number: str) -> ServedVersion:
         for serving in (skill.stable, skill.canary and skill.canary.version):

@@ -90,4 +90,7 @@ def scope_gaps(snapshot: Snapshot, actor: Actor) -> list[ScopeGap]:
 
 
 def with_grants(actor: Actor, workflow: ServedSkill) -> Actor:
-    return dataclasses.replace(actor, granted=actor.granted | workflow.grants) if workflow.grants else actor
+    if not workflow.grants:
+        return actor
+    beyond = actor.beyond_team and actor.beyond_team._replace(skills=actor.beyond_team.skills | workflow.grants)
+    return dataclasses.replace(actor, granted=actor.granted | workflow.grants, beyond_team=beyond)

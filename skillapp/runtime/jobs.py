@@ -23,7 +23,7 @@ _KEY_USE_SECONDS = 20
 
 
 def _store_key_uses(runtime: Runtime) -> None:
-    store_last_uses(runtime.snapshot.keys.values(), since=time.time() - 3 * _KEY_USE_SECONDS)
+    store_last_uses(runtime.catalog.known_keys.values(), since=time.time() - 3 * _KEY_USE_SECONDS)
 
 
 def _late_calls(_: Runtime) -> LateCalls:

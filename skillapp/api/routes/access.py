@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from skillapp.access import keys, users
 from skillapp.access.actor import Right, Role
+from skillapp.access.key_grants import withheld_warnings
 from skillapp.access.names import key_name_warnings, user_name_warnings
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
@@ -16,6 +17,7 @@ from skillapp.models.fields import storable
 from skillapp.runtime.current import current_runtime
 
 router = Router(tags=["Access"], auth=ApiKey(Right.ADMINISTER))
+OF_KEYS = ApiKey(Right.ADMINISTER, anywhere=True)
 NO_REASON = WithReason()
 
 
@@ -45,9 +47,7 @@ class KeySummary(BaseModel):
     expires_at: datetime | None
     last_used_at: datetime | None
     revoked_at: datetime | None
-    warnings: list[str] = Field(
-        description="Workflows in its scope that use skills outside it, and a new key's confusing name."
-    )
+    warnings: list[str] = Field(description="What its scope names and it cannot use, and a new key's confusing name.")
 
 
 class IssuedKey(KeySummary):
@@ -58,20 +58,22 @@ class NewUser(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str
-    role: Role
+    role: Role | Literal["none"]
     password: str = Field(max_length=1000)
+    team: str = Field("", description="The role then holds in this team, and not over the whole console.")
 
 
 class UserChange(WithReason):
     model_config = ConfigDict(extra="forbid")
 
-    role: Role | None = None
+    role: Role | Literal["none"] | None = Field(None, description="Over the whole console. `none` takes it away.")
     active: bool | None = None
 
 
 class UserSummary(BaseModel):
     name: str
-    role: Role
+    role: Role | None = Field(description="Over the whole console.")
+    teams: dict[str, Role] = Field(description="The person's role in each of their teams.")
     active: bool
     signed_in_at: datetime | None
 
@@ -80,39 +82,39 @@ class CreatedUser(UserSummary):
     warnings: list[str] = Field(description="It says so if an API key has the same name.")
 
 
-@router.get("/keys", response=Page[KeySummary])
-def list_keys(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    rows = tables.ApiKey.objects.filter(name__gt=storable(paging.after(str) or "")).order_by("name")
+@router.get("/keys", response=Page[KeySummary], auth=OF_KEYS)
+def list_keys(request: ApiRequest, paging: Query[Paging], team: str = "") -> dict[str, Any]:
+    rows = keys.list_keys(actor=request.auth, team=team).filter(name__gt=storable(paging.after(str) or ""))
     return paging.page(rows[: paging.limit + 1], key=lambda key: key.name, show=_key)
 
 
-@router.post("/keys", response={201: IssuedKey})
+@router.post("/keys", response={201: IssuedKey}, auth=OF_KEYS)
 def create_key(request: ApiRequest, body: NewKey) -> Status:
     text = keys.create_key(actor=request.auth, **body.model_dump())
     key = _key(keys.get_key(body.name))
     return Status(201, key | {"key": text, "warnings": key["warnings"] + key_name_warnings(body.name)})
 
 
-@router.get("/keys/{name}", response=KeySummary)
+@router.get("/keys/{name}", response=KeySummary, auth=OF_KEYS)
 def read_key(request: ApiRequest, name: str) -> dict[str, Any]:
-    return _key(keys.get_key(name))
+    return _key(keys.read_key(name, actor=request.auth))
 
 
-@router.patch("/keys/{name}", response=KeySummary)
+@router.patch("/keys/{name}", response=KeySummary, auth=OF_KEYS)
 def change_key(request: ApiRequest, name: str, body: KeyChange) -> dict[str, Any]:
     """Only the fields that are given change."""
     keys.change_key(name, actor=request.auth, **body.model_dump(exclude_unset=True))
     return _key(keys.get_key(name))
 
 
-@router.post("/keys/{name}/rotate", response=IssuedKey)
+@router.post("/keys/{name}/rotate", response=IssuedKey, auth=OF_KEYS)
 def rotate_key(request: ApiRequest, name: str, body: WithReason = NO_REASON) -> dict[str, Any]:
     """A new key with the same name, terms and history. The old one stops working."""
     text = keys.rotate_key(name, actor=request.auth, reason=body.reason)
     return _key(keys.get_key(name)) | {"key": text}
 
 
-@router.post("/keys/{name}/revoke", response=KeySummary)
+@router.post("/keys/{name}/revoke", response=KeySummary, auth=OF_KEYS)
 def revoke_key(request: ApiRequest, name: str, body: WithReason = NO_REASON) -> dict[str, Any]:
     keys.revoke_key(name, actor=request.auth, reason=body.reason)
     return _key(keys.get_key(name))
@@ -121,26 +123,24 @@ def revoke_key(request: ApiRequest, name: str, body: WithReason = NO_REASON) -> 
 @router.get("/users", response=Page[UserSummary])
 def list_users(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     rows = tables.User.objects.filter(username__gt=storable(paging.after(str) or "")).order_by("username")
-    return paging.page(rows[: paging.limit + 1], key=lambda user: user.username, show=_user)
+    shown = rows.prefetch_related("memberships")[: paging.limit + 1]
+    return paging.page(shown, key=lambda user: user.username, show=users.summarize_user)
 
 
 @router.post("/users", response={201: CreatedUser})
 def create_user(request: ApiRequest, body: NewUser) -> Status:
-    user = users.create_user(body.name, body.role, body.password, actor=request.auth)
-    return Status(201, _user(user) | {"warnings": user_name_warnings(user.username)})
+    user = users.create_user(body.name, body.role, body.password, actor=request.auth, team=body.team)
+    return Status(201, users.summarize_user(user) | {"warnings": user_name_warnings(user.username)})
 
 
 @router.patch("/users/{name}", response=UserSummary)
 def change_user(request: ApiRequest, name: str, body: UserChange) -> dict[str, Any]:
     """`active: false` ends their sessions and keeps their history."""
     users.change_user(name, actor=request.auth, **body.model_dump())
-    return _user(users.get_user(name))
+    return users.summarize_user(users.get_user(name))
 
 
 def _key(key: tables.ApiKey) -> dict[str, Any]:
     gaps = [] if key.revoked_at else scope_gaps(current_runtime().snapshot, keys.actor_of_key(key))
-    return vars(key) | {"state": keys.key_state(key), "warnings": [str(gap) for gap in gaps]}
-
-
-def _user(user: tables.User) -> dict[str, Any]:
-    return {"name": user.username, "role": user.role, "active": user.is_active, "signed_in_at": user.last_login}
+    warnings = [] if key.revoked_at else [*map(str, gaps), *withheld_warnings(key)]
+    return vars(key) | {"state": keys.key_state(key), "warnings": warnings}

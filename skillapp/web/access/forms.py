@@ -28,9 +28,12 @@ IN_A_TEAM = {
 
 class RoleRadios(forms.RadioSelect):
     template_name = "forms/roles.html"
+    team = ""
+    """Set it when the role can only be one in a team."""
 
     def create_option(self, name: str, value: Any, *args: Any, **options: Any) -> dict[str, Any]:
-        return super().create_option(name, value, *args, **options) | {"summary": ROLES[Role(value)][1]}
+        summary = role_in_words(Role(value), self.team)[1]
+        return super().create_option(name, value, *args, **options) | {"summary": summary}
 
 
 def role_in_words(role: Role, team: str) -> tuple[Any, Any]:
@@ -44,6 +47,18 @@ def team_choices(actor: Actor, no_team: Any) -> list[tuple[str, Any]]:
     names = team_names()
     choices = [("", no_team), *((name, name) for name in names)] if names else []
     return [choice for choice in choices if allowed(actor, Right.ADMINISTER, OfTeam(choice[0]))]
+
+
+def offer_teams(form: forms.Form, actor: Actor, wanted: str = "") -> None:
+    """Fills a form's field `team`, which says where its `role` holds. A console with no teams loses the field."""
+    choices = team_choices(actor, _("The whole console"))
+    if not choices:
+        del form.fields["team"]
+        return
+    field = form.fields["team"]
+    assert isinstance(field, forms.ChoiceField)
+    field.choices, field.initial, field.required = choices, wanted, bool(choices[0][0])
+    form.fields["role"].widget.team = choices[0][0]
 
 
 def role_field(roles: Sequence[Role]) -> forms.TypedChoiceField:

@@ -20,30 +20,35 @@ from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right, Role
 from skillapp.access.authorization import SkillFacts, allowed
+from skillapp.access.key_grants import SCOPE, why_not_grantable, withheld_skills, withheld_warnings
 from skillapp.access.keys import (
     actor_of_key,
     change_key,
     create_key,
     get_key,
     key_state,
+    list_keys,
+    read_key,
     revoke_key,
     rotate_key,
     unrevoked_key,
 )
 from skillapp.access.names import key_name_warnings, refuse_confusing_name
+from skillapp.access.policy_store import read_policy
+from skillapp.access.teams import team_names
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.scope import scope_gaps
 from skillapp.errors import Refusal
 from skillapp.models.access import ApiKey
 from skillapp.models.catalog import Skill
 from skillapp.runtime.current import current_runtime
-from skillapp.web.access.forms import ROLES, role_field
+from skillapp.web.access.forms import ROLES, offer_teams, role_field, role_in_words
 from skillapp.web.skills.filters import every_label, search_words
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import ChangesForm, NamesField, reason_field, saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_filter import ALL, TeamFilter
 
-SCOPE = ("skills", "groups", "granted")
 PASTED_KEY = re.compile(r"(skc_[0-9a-f]{6})[0-9a-f]")
 
 
@@ -65,6 +70,15 @@ class TermsForm(ChangesForm):
     rate_limit = forms.IntegerField(
         label=_("Calls a minute"), required=False, min_value=1, max_value=10**9, help_text=_("Empty for no limit.")
     )
+    owner = forms.CharField(
+        label=_("Owner"),
+        required=False,
+        max_length=150,
+        widget=forms.TextInput({"autocomplete": "off"}),
+        help_text=_(
+            "The user whom it counts as, where a second person is required. With none, it is a person of its own."
+        ),
+    )
     reason = reason_field()
 
     def clean_last_day(self) -> date | None:
@@ -74,7 +88,8 @@ class TermsForm(ChangesForm):
         return day
 
     def terms(self) -> dict[str, Any]:
-        terms = {name: value for name, value in self.changes().items() if name in (*SCOPE, "last_day", "rate_limit")}
+        names = (*SCOPE, "last_day", "rate_limit", "owner")
+        terms = {name: value for name, value in self.changes().items() if name in names}
         if "last_day" in terms:
             day = terms.pop("last_day")
             terms["expires_at"] = day and timezone.make_aware(datetime.combine(day + timedelta(days=1), time.min))
@@ -88,20 +103,30 @@ class NewKeyForm(TermsForm):
         widget=forms.TextInput({"autofocus": True, "autocomplete": "off", "placeholder": "support-agent"}),
         help_text=_("Its calls are logged under this name, so give each client a key of its own."),
     )
+    team = forms.ChoiceField(
+        label=_("Team"), help_text=_("A team's key has its role in that team alone. An agent key keeps its scope.")
+    )
     role = role_field(list(ROLES))
 
 
-@page(Right.ADMINISTER)
+class KeyForm(TermsForm):
+    regrant = forms.BooleanField(label=_("Let it reach them all the same"), required=False)
+
+
+@page(Right.ADMINISTER, anywhere=True)
 def key_list(request: PageRequest) -> HttpResponse:
     query, revoked = search_words(request), request.GET.get("state") == "revoked"
     if pasted := PASTED_KEY.search(query):
         return redirect(reverse("keys", query={"q": pasted[1]} | ({"state": "revoked"} if revoked else {})))
-    matching = ApiKey.objects.filter(Q(name__icontains=query) | Q(prefix__startswith=query[:10]))
-    keys = matching.filter(revoked_at__isnull=not revoked).order_by("name")
+    chosen = TeamFilter.of(request, ALL)
+    matching = list_keys(actor=request.actor).filter(Q(name__icontains=query) | Q(prefix__startswith=query[:10]))
+    matching = matching if chosen.teams is None else matching.filter(team__in=chosen.teams)
+    keys = matching.filter(revoked_at__isnull=not revoked)
     shown = Paginator(keys, 50).get_page(request.GET.get("page"))
     context = {
         "query": query,
         "revoked": revoked,
+        "team_filter": chosen,
         "page": shown,
         "rows": [(key, key_state(key), ROLES[Role(key.role)][0]) for key in shown],
         "elsewhere": matching.filter(revoked_at__isnull=revoked).count() if query else 0,
@@ -109,46 +134,58 @@ def key_list(request: PageRequest) -> HttpResponse:
     return render(request, "access/keys.html", context)
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 @never_cache
 def key_new(request: PageRequest) -> HttpResponse:
     form = NewKeyForm(request.POST or None)
+    offer_teams(form, request.actor, request.GET.get("team", ""))
     if form.is_valid():
         name, role, terms = form.cleaned_data["name"], form.cleaned_data["role"], form.terms()
         # The page hides the scope from other roles, but still sends what was typed there.
         terms = {term: value for term, value in terms.items() if role is Role.AGENT or term not in SCOPE}
+        team = form.cleaned_data.get("team")
         try:
             refuse_confusing_name(key_name_warnings(name))
-            text = create_key(name, role, actor=request.actor, reason=form.cleaned_data["reason"], **terms)
+            text = create_key(name, role, actor=request.actor, team=team, reason=form.cleaned_data["reason"], **terms)
             return _issued(request, name, text)
         except Refusal as refusal:
             show_refusal(form, refusal)
-    return render(request, "access/key_new.html", {"form": form})
+    return render(request, "access/key_new.html", {"form": form, "has_owners": _has_owners()})
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 def key_detail(request: PageRequest, name: str) -> HttpResponse:
-    key = unrevoked_key(name) if request.method == "POST" else get_key(name)
+    key = (unrevoked_key if request.method == "POST" else read_key)(name, actor=request.actor)
     last_day = key.expires_at and timezone.localdate(key.expires_at - timedelta(seconds=1))
-    form = TermsForm(request.POST or None, initial=vars(key) | {"last_day": last_day})
+    form = KeyForm(request.POST or None, initial=vars(key) | {"last_day": last_day})
     if form.is_valid():
-        if terms := form.terms():
+        terms = form.terms()
+        if form.cleaned_data["regrant"] and (withheld := withheld_skills(key)):
+            terms["granted"] = [*form.cleaned_data["granted"], *withheld]
+        if terms:
             with saving(form):
                 change_key(name, actor=request.actor, reason=form.cleaned_data["reason"], **terms)
             messages.success(request, gettext("The key's terms are saved."))
         else:
             messages.info(request, gettext("Nothing was changed."))
         return redirect("key", name)
-    context = {"key": key, "state": key_state(key), "role": ROLES[Role(key.role)], "form": form}
+    context = {
+        "key": key,
+        "state": key_state(key),
+        "role": role_in_words(Role(key.role), key.team),
+        "form": form,
+        "has_owners": bool(key.owner) or _has_owners(),
+        "barred": None if allowed(request.actor, Right.ADMINISTER) else why_not_grantable(key),
+    }
     return render(request, "access/key.html", context | _scope_of(key))
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 @require_POST
 @never_cache
 def key_rotate(request: PageRequest, name: str) -> HttpResponse:
     # A page that was left open must not replace a key that someone has just been given.
-    key = unrevoked_key(name)
+    key = unrevoked_key(name, actor=request.actor)
     if request.POST.get("prefix") != key.prefix:
         messages.warning(request, gettext("This key was rotated already. Its new value cannot be shown again."))
         return redirect("key", name)
@@ -156,16 +193,16 @@ def key_rotate(request: PageRequest, name: str) -> HttpResponse:
         request,
         gettext("Replace %(name)s with a new key?") % {"name": name},
         gettext("The old key stops working at once. The name, terms and history stay."),
-        warnings=[_recent_use(key)],
+        warnings=[_recent_use(key), _counts_as_other(request, key)],
         label=gettext("Rotate"),
     )
     return _issued(request, name, rotate_key(name, actor=request.actor, reason=reason))
 
 
-@page(Right.ADMINISTER)
+@page(Right.ADMINISTER, anywhere=True)
 @require_POST
 def key_revoke(request: PageRequest, name: str) -> HttpResponse:
-    key = get_key(name)
+    key = read_key(name, actor=request.actor)
     if key.revoked_at:
         messages.info(request, gettext("%(name)s was revoked already.") % {"name": name})
         return redirect("key", name)
@@ -180,6 +217,16 @@ def key_revoke(request: PageRequest, name: str) -> HttpResponse:
     revoke_key(name, actor=request.actor, reason=reason)
     messages.success(request, gettext("%(name)s is revoked.") % {"name": name})
     return redirect("keys")
+
+
+def _has_owners() -> bool:
+    """The field is out of sight until the console has a use for it."""
+    return read_policy().second_person or bool(team_names())
+
+
+def _counts_as_other(request: PageRequest, key: ApiKey) -> str:
+    warning = gettext("The new key counts as %(owner)s, so hand it to them.") % {"owner": key.owner}
+    return warning if key.owner not in ("", request.actor.name) else ""
 
 
 def _recent_use(key: ApiKey) -> str:
@@ -204,7 +251,13 @@ def _scope_of(key: ApiKey) -> dict[str, Any]:
     reached = [
         skill[0] for skill in skills if allowed(holder, Right.FIND, SkillFacts(*skill)) and skill[0] not in blocked
     ]
-    return {"reached": reached, "total": len(skills), "unknown": unknown, "gaps": gaps}
+    return {
+        "reached": reached,
+        "total": len(skills),
+        "unknown": unknown,
+        "gaps": gaps,
+        "withheld": withheld_warnings(key),
+    }
 
 
 urlpatterns = [

@@ -1,12 +1,16 @@
-"""Presents audit entries on pages."""
+"""Presents audit entries, and the keys that a person leaves behind, on pages."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import Q, QuerySet
+from django.utils.text import Truncator
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.audit_queries import entries_of_skill
-from skillapp.models.access import AuditEntry
+from skillapp.access.keys import key_state
+from skillapp.models.access import ApiKey, AuditEntry
 from skillapp.models.catalog import Skill
 from skillapp.models.fields import storable
 from skillapp.web.ui.markup import json_text
@@ -50,6 +54,19 @@ def changed_values(entry: AuditEntry) -> list[tuple[str, str, str]]:
     sides = ((name, before.get(name, ""), after.get(name, "")) for name in before | after)
     # Of something new, what is off or empty says nothing.
     return [(name, old, new) for name, old, new in sides if old != new and (before or new != "false")]
+
+
+def keys_that_stay(name: str, among: QuerySet[ApiKey]) -> list[str]:
+    """Warns of the keys that go on working when this person leaves."""
+    theirs = among.filter(Q(created_by=name) | Q(owner=name)).order_by("name")
+    active = [key for key in theirs if key_state(key) == "active"]
+    made = ", ".join(key.name for key in active if key.created_by == name)
+    owned = ", ".join(key.name for key in active if key.created_by != name)
+    sentences = (
+        (made, gettext("The API keys that they made go on working: %(keys)s.")),
+        (owned, gettext("The API keys that they own go on working: %(keys)s.")),
+    )
+    return [sentence % {"keys": Truncator(keys).chars(300)} for keys, sentence in sentences if keys]
 
 
 def _flat(values: dict[str, Any]) -> dict[str, str]:

@@ -4,23 +4,25 @@ from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.core.paginator import Paginator
+from django.db.models import Prefetch
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right, Role
-from skillapp.access.keys import key_state
 from skillapp.access.lockouts import current_lockouts, unlock_user
 from skillapp.access.names import refuse_confusing_name, user_name_warnings
-from skillapp.access.users import change_user, create_user, get_user, set_password
+from skillapp.access.teams import team_names
+from skillapp.access.users import NO_ROLE, change_user, create_user, get_user, set_password
 from skillapp.errors import Malformed, Refusal
 from skillapp.models.access import ApiKey, User
+from skillapp.models.teams import Membership
 from skillapp.web.access.account_views import NewAccountForm
-from skillapp.web.access.forms import PERSONAL_ROLES, ROLES, role_field
+from skillapp.web.access.forms import PERSONAL_ROLES, ROLES, offer_teams, role_field
+from skillapp.web.access.presenters import keys_that_stay
 from skillapp.web.skills.filters import search_words
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import NewPasswordForm, show_refusal
@@ -28,13 +30,14 @@ from skillapp.web.ui.guard import PageRequest, page
 
 
 class NewUserForm(NewAccountForm):
+    team = forms.ChoiceField(label=_("Team"), help_text=_("Where the role holds. They can join more teams later."))
     role = role_field(PERSONAL_ROLES)
-    field_order = ["name", "role"]
+    field_order = ["name", "team", "role"]
 
 
 class UserChangeForm(forms.Form):
     username = forms.CharField()
-    role = forms.TypedChoiceField(choices=[(role, role) for role in PERSONAL_ROLES], coerce=Role, required=False)
+    role = forms.ChoiceField(choices=[(role, role) for role in (*PERSONAL_ROLES, NO_ROLE)], required=False)
     active = forms.NullBooleanField()
 
 
@@ -51,21 +54,24 @@ class OwnPasswordForm(NewPasswordForm):
 def user_list(request: PageRequest) -> HttpResponse:
     query = search_words(request)
     people = User.objects.filter(username__icontains=query).order_by("-is_active", "username")
+    people = people.prefetch_related(Prefetch("memberships", Membership.objects.order_by("team")))
     shown = Paginator(people, 50).get_page(request.GET.get("page"))
     roles = [(role.value, *ROLES[role]) for role in PERSONAL_ROLES]
     lockouts = current_lockouts(*(person.username for person in shown))
     rows = [(person, [each for each in lockouts if each.name == person.username]) for person in shown]
-    return render(request, "access/users.html", {"query": query, "page": shown, "rows": rows, "roles": roles})
+    context = {"query": query, "page": shown, "rows": rows, "roles": roles, "has_teams": bool(team_names())}
+    return render(request, "access/users.html", context)
 
 
 @page(Right.ADMINISTER)
 def user_new(request: PageRequest) -> HttpResponse:
     form = NewUserForm(request.POST or None)
+    offer_teams(form, request.actor, request.GET.get("team", ""))
     if form.is_valid():
         name, role, password = (form.cleaned_data[field] for field in ("name", "role", "password"))
         try:
             refuse_confusing_name(user_name_warnings(name))
-            create_user(name, role, password, actor=request.actor)
+            create_user(name, role, password, actor=request.actor, team=form.cleaned_data.get("team", ""))
         except Refusal as refusal:
             show_refusal(form, refusal)
         else:
@@ -85,8 +91,10 @@ def user_change(request: PageRequest) -> HttpResponse:
         form.cleaned_data["role"],
         form.cleaned_data["active"],
     )
-    if role and role != person.role:
-        _give_role(request, person, role)
+    if role == NO_ROLE and person.role:
+        _take_role(request, person)
+    elif role not in ("", NO_ROLE, person.role):
+        _give_role(request, person, Role(role))
     elif active is not None and active != person.is_active:
         (_reactivate if active else _deactivate)(request, person)
     else:
@@ -117,7 +125,7 @@ def user_password(request: PageRequest) -> HttpResponse:
     return _password_page(request, person, NewPasswordForm(request.POST or None), "users")
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def own_password(request: PageRequest) -> HttpResponse:
     person, form = get_user(request.actor.name), OwnPasswordForm(request.POST or None)
     if form.is_valid() and not person.check_password(form.cleaned_data["current"]):
@@ -132,6 +140,7 @@ def _give_role(request: PageRequest, person: User, role: Role) -> None:
         request,
         gettext("Give %(name)s the role %(role)s?") % words,
         str(summary),
+        gettext("It holds over the whole console, for every team.") if team_names() else "",
         warnings=[gettext("This is you. Only another admin can undo it.")] if person == request.user else [],
         label=gettext("Change the role"),
     )
@@ -139,17 +148,34 @@ def _give_role(request: PageRequest, person: User, role: Role) -> None:
     messages.success(request, gettext("%(name)s has the role %(role)s.") % words)
 
 
+def _take_role(request: PageRequest, person: User) -> None:
+    words = {"name": person.username, "teams": _teams_of(person)}
+    reason = confirm(
+        request,
+        gettext("Take away the role that %(name)s has over the whole console?") % words,
+        gettext("They keep their roles in %(teams)s.") % words
+        if words["teams"]
+        else gettext("They are in no team, so they see nothing until they join one."),
+        warnings=[gettext("This is you. Only another admin can undo it.")] if person == request.user else [],
+        label=gettext("Change the role"),
+    )
+    change_user(person.username, actor=request.actor, role=NO_ROLE, reason=reason)
+    messages.success(request, gettext("%(name)s has no role over the whole console.") % words)
+
+
+def _teams_of(person: User) -> str:
+    return ", ".join(sorted(person.memberships.values_list("team", flat=True)))
+
+
 def _deactivate(request: PageRequest, person: User) -> None:
-    made = ApiKey.objects.filter(created_by=person.username, revoked_at=None).order_by("name")
-    keys = ", ".join(key.name for key in made if key_state(key) == "active")
-    words = {"name": person.username, "keys": Truncator(keys).chars(300)}
+    words = {"name": person.username}
     reason = confirm(
         request,
         gettext("Deactivate %(name)s?") % words,
         gettext("They are signed out everywhere and cannot sign in. Their history stays."),
         warnings=[
             gettext("This is you. Only another admin can undo it.") if person == request.user else "",
-            gettext("The API keys that they made go on working: %(keys)s.") % words if keys else "",
+            *keys_that_stay(person.username, ApiKey.objects.all()),
         ],
         label=gettext("Deactivate"),
         danger=True,
@@ -159,11 +185,15 @@ def _deactivate(request: PageRequest, person: User) -> None:
 
 
 def _reactivate(request: PageRequest, person: User) -> None:
-    words = {"name": person.username, "role": ROLES[Role(person.role)][0]}
+    label = ROLES[Role(person.role)][0] if person.role else ""
+    words = {"name": person.username, "role": label, "teams": _teams_of(person)}
     reason = confirm(
         request,
         gettext("Reactivate %(name)s?") % words,
-        gettext("They can sign in again with their old password, and have the role %(role)s.") % words,
+        gettext("They can sign in again with their old password, and have the role %(role)s.") % words
+        if label
+        else gettext("They can sign in again with their old password."),
+        gettext("They keep their roles in %(teams)s.") % words if words["teams"] else "",
         label=gettext("Reactivate"),
     )
     change_user(person.username, actor=request.actor, active=True, reason=reason)

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
@@ -15,12 +16,22 @@ def rights_over(actor: Actor | None, subject: Subject) -> dict[str, bool]:
     return {right.value: bool(actor and allowed(actor, right, subject)) for right in Right}
 
 
+def _role_label(actor: Actor) -> str:
+    """What the side bar says under a person's name."""
+    roles = [
+        _("%(role)s in %(team)s") % {"role": role.capitalize(), "team": team}
+        for team, role in sorted(actor.teams.items())
+    ]
+    return ", ".join([actor.role.capitalize(), *roles] if actor.role else roles) or _("No role")
+
+
 def shell(request: HttpRequest) -> dict[str, Any]:
     """What base.html needs. The side bar is built only if a template asks, which a fragment does not."""
     actor = getattr(request, "actor", None)
     theme = request.COOKIES.get("theme")
     return {
         "actor": actor,
+        "own_role": _role_label(actor) if actor else "",
         "demo": settings.DEMO,
         "can": rights_over(actor, getattr(request, "skill_name", "")),
         "can_anywhere": rights_over(actor, ANYWHERE),

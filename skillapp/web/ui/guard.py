@@ -47,6 +47,8 @@ def page(right: Right | None, *, anywhere: bool = False) -> Callable[[View], Vie
                 request.actor = actor_of_user(request.user)
             elif right is not None:
                 return _to_sign_in(request)
+            if right is not None and not (request.actor.role or request.actor.teams or sent_by_script(request)):
+                return render(request, "access/no_role.html", status=403)
             try:
                 if right is not None:
                     request.right = right

@@ -1,6 +1,6 @@
 """The side bar and a skill's tabs. An entry is shown only to those whom its page would let in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.actor import Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
+from skillapp.models.teams import Team
 from skillapp.spec.model import Capabilities
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Entry:
     icon: str = ""
     key: str = ""
     """Pressing `g` and then this key opens the page."""
+    in_use: Callable[[], bool] = lambda: True
+    """An entry stays out of sight until its feature is used."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ SIDE_BAR = (
             Entry("sources", _("Sources"), "cable"),
             Entry("keys", _("API keys"), "key-round"),
             Entry("users", _("Users"), "users"),
+            Entry("teams", _("Teams"), "building-2", in_use=lambda: Team.objects.exists()),
             Entry("secrets", _("Secrets"), "lock-keyhole"),
             Entry("audit", _("Audit log"), "history"),
             Entry("settings", _("Settings"), "settings"),
@@ -147,7 +151,11 @@ def _address(page: str, *args: str) -> tuple[str, Right | None, Subject]:
 
 def _links(request: HttpRequest, entries: Iterable[Entry], *args: str) -> list[Link]:
     urls = ((entry, page_url(request, entry.page, *args)) for entry in entries)
-    return [Link(entry, url, _is_current(request.path, entry, unquote(url))) for entry, url in urls if url]
+    return [
+        Link(entry, url, _is_current(request.path, entry, unquote(url)))
+        for entry, url in urls
+        if url and entry.in_use()
+    ]
 
 
 def _is_current(path: str, entry: Entry, url: str) -> bool:
