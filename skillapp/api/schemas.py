@@ -43,6 +43,10 @@ class Envelope(BaseModel):
     logged: bool = Field(True, description="Present, and false, when the call ran but could not be logged in time.")
 
 
+class ForTeam(BaseModel):
+    team: str | None = Field(None, description="The team that a new source belongs to. By default the key's own.")
+
+
 class WithReason(BaseModel):
     reason: str = Field(default="", max_length=2000, description="Kept in the audit log.")
 

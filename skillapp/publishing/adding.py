@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict, Refusal
 from skillapp.kinds.http.openapi.source import OpenApiSource
 from skillapp.kinds.mcp.source import McpSource, is_server_name
 from skillapp.models.imports import Import
+from skillapp.models.sources import Source as StoredSource
 from skillapp.publishing.imports import (
     begin_import,
     kept_file,
@@ -35,7 +36,7 @@ from skillapp.publishing.sources.links import Download, Unknown, follow
 from skillapp.publishing.sources.mcp_config import ConfigChoices, import_config
 from skillapp.publishing.sources.openapi_import import import_document
 from skillapp.publishing.sources.registry import type_of
-from skillapp.publishing.sources.store import list_sources
+from skillapp.publishing.sources.store import KnownSource, list_sources, team_for_source
 from skillapp.spec.sources.formats import Format
 from skillapp.spec.sources.zip_archive import pack_tree
 
@@ -69,7 +70,7 @@ def add_again(record: Import, options: PublishOptions, answers: Answers | None =
     if (source := source_again(record)) is None:
         raise no_longer_kept(record)
     answers = answers or Answers.model_validate(record.answers)
-    return add_source(source, answers, options, actor=actor, earlier=record)
+    return add_source(source, answers, replace(options, team=record.team or None), actor=actor, earlier=record)
 
 
 def import_previewed(
@@ -92,12 +93,12 @@ def replacement_warnings(preview: Import) -> list[str]:
 
 def left_out_before(preview: Import) -> set[str]:
     """The skills that the last import of this source left out."""
-    done = Import.objects.filter(source=preview.source, state=Import.State.DONE, dry_run=False)
+    done = Import.objects.filter(source=preview.source, team=preview.team, state=Import.State.DONE, dry_run=False)
     return set(done.order_by("pk").values_list("left_out", flat=True).last() or ())
 
 
 def _require_no_credential(source: Source | Link, answers: Answers) -> None:
-    """The record is there for every author to read."""
+    """The record is there for the team's authors to read."""
     url = source.url if isinstance(source, Link) else ""
     for field, address in (("url", url), ("base_url", answers.base_url)):
         try:
@@ -160,7 +161,7 @@ class _Addition:
         if isinstance(link := found, Link):
             if (self.earlier and self.earlier.holds == Import.Holds.OPENAPI) or self._known("openapi", link.url):
                 return link
-            found = follow(link, self.answers.headers, actor=self.actor)
+            found = follow(link, self.answers.headers, actor=self.actor, team=self.record.team)
             if isinstance(found, Download) and found.is_openapi:
                 return link
         kept = kept_file(self.record)
@@ -192,8 +193,9 @@ class _Addition:
         self._recall(known := self._known("mcp", self.record.address))
         given = {"name": self._name() or "server", "url": self.record.address, "headers": self.answers.headers}
         terms = McpSource.model_validate(known | given | {"tools": []})
+        team = team_for_source(terms.name, self.actor, Right.PUBLISH, self.options.team)
         try:
-            offer = type_of(terms).read(terms)
+            offer = type_of(terms).read(terms, team)
         except Refusal as refusal:
             said = Message("No git repository, OpenAPI document or MCP server could be read at this address.")
             refusal = Refusal(joined(said, refusal.message), code=refusal.code, hint=refusal.hint)
@@ -203,8 +205,11 @@ class _Addition:
 
     def _known(self, type_name: str, url: str) -> dict[str, Any]:
         """The stored terms of this source, if it was imported before under the same name."""
-        wanted, sources = (self._name(), type_name, url), list_sources(actor=self.actor)
+        wanted, sources = (self._name(), type_name, url), self._sources()
         return next((each.terms for each in sources if (each.name, each.type, each.terms.get("url")) == wanted), {})
+
+    def _sources(self) -> list[KnownSource]:
+        return [each for each in list_sources(actor=self.actor) if self.options.team in (None, each.team)]
 
     def _recall(self, known: dict[str, Any]) -> None:
         """Starts from the stored terms. Once the person has seen those, an answer that is empty was cleared."""
@@ -222,7 +227,7 @@ class _Addition:
             )
         if not name and holds != Import.Holds.MCP_CONFIG:
             raise Refusal(Message("Its tools need a name to go under.")).at("name")
-        choices = {name: getattr(self.options, name) for name in ("dry_run", "only", "reason")}
+        choices = {name: getattr(self.options, name) for name in ("dry_run", "only", "reason", "team")}
         replaces = bool(self.preview and replacement_warnings(self.preview))
         return choices | {"actor": self.actor, "progress": progress, "replace": replaces}
 
@@ -230,11 +235,12 @@ class _Addition:
         """The name that was given, or that this address has already, or a free one from its host or file."""
         if self.answers.name:
             return self.answers.name
-        address, known = self.record.address, list_sources(actor=self.actor)
+        address, known = self.record.address, self._sources()
         if name := next((each.name for each in known if address == each.terms.get("url")), ""):
             return name
         if self.record.origin == Import.Origin.URL:
-            words, taken = (urlsplit(address).hostname or "").split(".")[:-1], {each.name for each in known}
+            words = (urlsplit(address).hostname or "").split(".")[:-1]
+            taken = set(StoredSource.objects.values_list("name", flat=True))
         else:
             words, taken = Path(address.removeprefix("upload:")).stem.split("."), set()
         usable = (word for word in words if is_server_name(word) and not _SAYS_NOTHING.fullmatch(word))

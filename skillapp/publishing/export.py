@@ -7,7 +7,8 @@ from pathlib import Path
 from django.utils import timezone
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
+from skillapp.access.teams import skills_allowed
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.errors import Conflict, Refusal
 from skillapp.interruption import uninterrupted
@@ -27,8 +28,8 @@ def zip_version(name: str, number: str, *, actor: Actor) -> tuple[str, bytes]:
 
 def export_skills(folder: Path, *, actor: Actor) -> Index:
     """Writes each stable version. It replaces what an earlier export wrote there, and touches nothing else."""
-    authorize(actor, Right.VIEW)
-    skills = Skill.objects.filter(retired=False).select_related("stable")
+    authorize(actor, Right.VIEW, ANYWHERE)
+    skills = Skill.objects.filter(skills_allowed(actor, Right.VIEW, "name"), retired=False).select_related("stable")
     versions = {skill.name: skill.stable for skill in skills if skill.stable}
     entries = [IndexEntry.of(versions[name].spec, versions[name].number) for name in sorted(versions)]
     index = Index(schema_version=1, updated_at=timezone.now(), skills=entries)

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from django.db.models import Q
+
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import allowed
-from skillapp.access.teams import team_for_new, team_of_skill
+from skillapp.access.teams import in_teams, team_for_new, team_of_skill
 from skillapp.catalog.dependents import dependents_of
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.samples import erased_with
 from skillapp.config.message import Message
 from skillapp.errors import Forbidden
 from skillapp.models.catalog import Skill
+from skillapp.models.teams import SkillTeam
 from skillapp.spec.model import name_key
 
 
@@ -54,6 +57,11 @@ class Ownership:
                 ),
                 hint=Message("Choose another name."),
             )
+
+
+def of_team(team: str, column: str = "name") -> Q:
+    """The condition on a column of skills' names that keeps one team's, or with "" those of no team."""
+    return in_teams([team], column) if team else ~Q(**{f"{column}__in": SkillTeam.objects.values("skill")})
 
 
 def acting_on(name: str, team: str, actor: Actor) -> Actor:

@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
+from skillapp.access.teams import skills_allowed
 from skillapp.catalog.comparison import FileChange, compare_files
 from skillapp.catalog.dependents import version_warnings
 from skillapp.catalog.lifecycle import activate_version
@@ -23,6 +24,7 @@ from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
 from skillapp.models.releases import Rollout, new_salt
 from skillapp.models.sources import Source
+from skillapp.publishing.ownership import of_team
 from skillapp.publishing.sources.registry import SOURCE_TYPES
 from skillapp.releases.plan import first_plan
 from skillapp.releases.rollouts import start_rollout
@@ -176,14 +178,19 @@ def label_of(source: Source) -> str:
     return f"{SOURCE_TYPES[source.type].scheme}:{source.name}"
 
 
+def skills_of_source(source: Source) -> QuerySet[Skill]:
+    """Another team may have skills from a source of this name that was forgotten."""
+    return Skill.objects.filter(of_team(source.team), source=label_of(source))
+
+
 def waiting_from(source: Source) -> list[Version]:
     """What the source offers now. After a change and a change back, that is not a skill's newest version."""
-    versions = Version.objects.filter(skill__source=label_of(source), skill__retired=False, rolled_back=False)
+    versions = Version.objects.filter(skill__in=skills_of_source(source), skill__retired=False, rolled_back=False)
     rows = versions.exclude(pk__in=_canaries()).values_list(
         "pk", "skill__name", "number", "skill__stable__number", "was_stable"
     )
     # Release 1.0.0 did not note what a source offers.
-    newest = _newest_waiting().filter(skill__source=label_of(source)).values_list("pk", "skill__name")
+    newest = _newest_waiting().filter(skill__in=skills_of_source(source)).values_list("pk", "skill__name")
     ids = [pk for pk, name in newest if name not in source.offered]
     for pk, name, number, stable, was_stable in rows:
         offered, stable_then = source.offered.get(name, (None, None))
@@ -194,10 +201,10 @@ def waiting_from(source: Source) -> list[Version]:
 
 def waiting_in_files(*, actor: Actor) -> dict[str, int]:
     """Counts the waiting versions of each folder, file, upload and repository."""
-    authorize(actor, Right.VIEW)
+    authorize(actor, Right.VIEW, ANYWHERE)
     stored = {label_of(source) for source in Source.objects.only("name", "type")}
     counts: dict[str, int] = defaultdict(int)
-    for source in _newest_waiting().order_by("source").values_list("source", flat=True):
+    for source in _newest_waiting().filter(_seen_by(actor)).order_by("source").values_list("source", flat=True):
         if source and source not in stored:
             counts[source] += 1
     return dict(counts)
@@ -205,10 +212,14 @@ def waiting_in_files(*, actor: Actor) -> dict[str, int]:
 
 def review_waiting(source: str, *, actor: Actor) -> Review:
     """`source` is a source's name, or where skills were published from, which may go on to a file within it."""
-    authorize(actor, Right.VIEW)
+    authorize(actor, Right.VIEW, ANYWHERE)
     source = storable(source)
     stored = Source.objects.filter(name=source.rpartition(":")[2]).first()
-    versions = waiting_from(stored) if stored and source in (stored.name, label_of(stored)) else _waiting_at(source)
+    if stored and source in (stored.name, label_of(stored)):
+        authorize(actor, Right.VIEW, OfTeam(stored.team))
+        versions = waiting_from(stored)
+    else:
+        versions = _waiting_at(source, actor)
     return Review(source, [Waiting(each) for each in versions[:MOST_AT_ONCE]], max(0, len(versions) - MOST_AT_ONCE))
 
 
@@ -216,7 +227,7 @@ def activate_waiting(
     source: str, seen: str, *, actor: Actor, only: Collection[str] | None = None, reason: str = ""
 ) -> list[Outcome]:
     """`seen` is that of the `Review` which the person read."""
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     chosen = review_waiting(source, actor=actor).chosen(seen, only)
     return _apply(chosen, lambda name, number: activate_version(name, number, actor=actor, reason=reason), actor)
 
@@ -231,7 +242,7 @@ def release_waiting(
     reason: str = "",
 ) -> list[Outcome]:
     """Each skill gets a release of its own, with the same `settings`, which are fields of `Plan`."""
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     first_plan(settings)  # a bad plan is one refusal, and not one for each skill
     chosen = review_waiting(source, actor=actor).chosen(seen, only)
     # The tools of one server or file work together, so an end user must not meet a mix of old and new.
@@ -256,10 +267,14 @@ def _apply(chosen: list[Waiting], change: Callable[[str, str], object], actor: A
     return outcomes
 
 
-def _waiting_at(place: str) -> list[Version]:
-    rows = _newest_waiting().values_list("pk", "source", "path")
+def _seen_by(actor: Actor) -> Q:
+    return skills_allowed(actor, Right.VIEW, "skill__name")
+
+
+def _waiting_at(place: str, actor: Actor) -> list[Version]:
+    rows = _newest_waiting().filter(_seen_by(actor)).values_list("pk", "source", "path")
     ids = [pk for pk, source, path in rows if _lies_in(place, source, path)]
-    known = Version.objects.values_list("source", "path").distinct()
+    known = Version.objects.filter(_seen_by(actor)).values_list("source", "path").distinct()
     if not ids and not any(_lies_in(place, source, path) for source, path in known):
         hint = Message("Give a source's name, or the folder, file or address that the skills were published from.")
         raise NotFound(Message("No skill comes from {source!r}.", source=place[:200]), hint=hint)

@@ -5,6 +5,7 @@ from pydantic import Field, ValidationError
 
 from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
+from skillapp.api.schemas import ForTeam
 from skillapp.calls.payloads import read_json
 from skillapp.errors import Refusal
 from skillapp.kinds.http.openapi.document import DOCUMENT_BYTES
@@ -16,7 +17,7 @@ from skillapp.publishing.sources.openapi_import import import_document
 router = Router(tags=["Sources"])
 
 
-class OpenApiImport(OpenApiSource):
+class OpenApiImport(ForTeam, OpenApiSource):
     dry_run: bool = Field(False, description="Say what would happen, and store nothing.")
 
 
@@ -33,7 +34,7 @@ _BODIES = {
 
 @router.post(
     "/openapi-documents",
-    auth=ApiKey(Right.PUBLISH),
+    auth=ApiKey(Right.PUBLISH, anywhere=True),
     response=ImportReport,
     openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
 )
@@ -47,8 +48,10 @@ def import_openapi_document(request: ApiRequest) -> ImportReport:
     if bool(file) == bool(asked.url):
         raise Refusal("Send either a document, as the multipart field `file`, or its `url`.")
     content = file.read(DOCUMENT_BYTES + 1) if file else None
-    source = OpenApiSource(**asked.model_dump(exclude={"dry_run"}))
-    return import_document(source, actor=request.auth, content=content, dry_run=asked.dry_run, replace=True)
+    source = OpenApiSource(**asked.model_dump(exclude={"dry_run", "team"}))
+    return import_document(
+        source, actor=request.auth, team=asked.team or None, content=content, dry_run=asked.dry_run, replace=True
+    )
 
 
 def _fields(request: ApiRequest) -> Any:

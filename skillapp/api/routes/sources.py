@@ -13,7 +13,7 @@ from skillapp.publishing.sources.import_report import ImportReport
 from skillapp.releases.plan import Plan
 
 router = Router(tags=["Sources"])
-OPERATOR, VIEWER = ApiKey(Right.OPERATE), ApiKey(Right.VIEW)
+OPERATOR, VIEWER = ApiKey(Right.OPERATE, anywhere=True), ApiKey(Right.VIEW, anywhere=True)
 
 
 class WaitingChoice(WithReason):
@@ -38,7 +38,7 @@ def list_sources(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     return paging.page(rows, key=lambda source: source.name, show=lambda source: source.model_dump())
 
 
-@router.post("/tool-sources/{name}/refresh", auth=ApiKey(Right.PUBLISH), response=ImportReport)
+@router.post("/tool-sources/{name}/refresh", auth=ApiKey(Right.PUBLISH, anywhere=True), response=ImportReport)
 def refresh_source(request: ApiRequest, name: str, prune: bool = False, dry_run: bool = False) -> ImportReport:
     """A tool that has changed becomes a waiting version. `prune` retires the skills that it leaves out."""
     return importing.refresh_source(name, actor=request.auth, prune=prune, dry_run=dry_run)

@@ -72,8 +72,8 @@ class SourceType(ABC, Generic[T]):
         """The names of the secrets that its skills get."""
 
     @abstractmethod
-    def read(self, terms: T) -> Offer:
-        """Raises a `Refusal` if the source cannot be read, and never waits without a limit."""
+    def read(self, terms: T, team: str) -> Offer:
+        """Reads it with the secrets that the team has. Raises a `Refusal` if it cannot, and never waits for ever."""
 
     @abstractmethod
     def tool_of(self, spec: SkillSpec) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import allowed
+from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.policy_store import read_policy, read_proxy
 from skillapp.access.secrets import read_secrets, secret_trouble
 from skillapp.calllog.masking import mask
@@ -60,15 +60,16 @@ def parse_address(text: str, ref: str = "", subfolder: str = "") -> Repository |
     return Repository(parse_git_source(text)) if is_folder_page else Link(text)
 
 
-def follow(link: Link, headers: Mapping[str, str], *, actor: Actor) -> Download | Repository | Unknown:
+def follow(link: Link, headers: Mapping[str, str], *, actor: Actor, team: str) -> Download | Repository | Unknown:
     names = secrets_in(link.url, headers)
-    if names and not allowed(actor, Right.OPERATE):
+    if names and not allowed(actor, Right.OPERATE, OfTeam(team)):
         raise Forbidden(
             Message("This import would send secrets to the URL."), hint=Message("An operator must make it.")
         )
-    if trouble := secret_trouble(names):
+    if trouble := secret_trouble(names, team):
         raise Refusal(Message("The import needs {what}.", what=trouble.what), hint=trouble.fix).at("headers")
-    secrets, hosts, limit = read_secrets(names), read_policy().allowed_hosts, Limits.from_environment().archive_bytes
+    secrets = read_secrets(names, team)
+    hosts, limit = read_policy().allowed_hosts, Limits.from_environment().archive_bytes
     import httpx2
 
     from skillapp.execution.http_client import BodyTooLarge, UnreadableBody

@@ -42,13 +42,13 @@ class LocalMcp(McpServerType[LocalSource]):
         require_usable_folders("read", terms.read, worker_options())
         require_usable_folders("write", terms.write, worker_options())
 
-    def read(self, terms: LocalSource) -> Offer:
+    def read(self, terms: LocalSource, team: str) -> Offer:
         """A newer package is code that no operator has agreed to run, so only an import looks for one."""
         locked = stored_lock(terms)
         if terms.packages and not locked:
             reason = Message("No version holds the packages of {name} any longer.", name=terms.name)
             raise Refusal(reason, hint=Message("Import its file again."))
-        return read_local(terms, locked, {})
+        return read_local(terms, team, locked, {})
 
     def address_in(self, spec: SkillSpec) -> str:
         try:
@@ -72,7 +72,7 @@ def stored_lock(terms: LocalSource) -> Files:
     return {}
 
 
-def read_local(terms: LocalSource, locked: Files, unstored: Mapping[str, str]) -> Offer:
+def read_local(terms: LocalSource, team: str, locked: Files, unstored: Mapping[str, str]) -> Offer:
     """`unstored` has the values of secrets that this import has yet to store."""
     options = worker_options()
     host = find_host_files(terms.command, terms.cwd, options, installed=bool(locked))
@@ -85,7 +85,7 @@ def read_local(terms: LocalSource, locked: Files, unstored: Mapping[str, str]) -
         new_probe().install(files, spec)
         code = Code(digest_of_files(files), spec, lambda: files)
         listing = listed_with_secrets(
-            terms.secrets, unstored, lambda secrets, _: list_tools(code, secrets, settings.CACHE, options)
+            terms.secrets, team, unstored, lambda secrets, _: list_tools(code, secrets, settings.CACHE, options)
         )
     except Unloadable as error:
         raise Refusal(error.problems[0].reason, code="MCP_SERVER_FAILED", hint=error.problems[0].fix) from None

@@ -9,9 +9,9 @@ from django.conf import settings
 from pydantic import BaseModel, ConfigDict, Field
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
 from skillapp.access.policy_store import read_policy
 from skillapp.access.secrets import check_secret, read_secrets, store_secret
+from skillapp.access.teams import team_for_new
 from skillapp.catalog.required_gates import REPLAY
 from skillapp.catalog.secret_uses import skills_by_secret
 from skillapp.config.message import Message
@@ -32,7 +32,7 @@ from skillapp.publishing.sources.local_folders import serve_new_folders
 from skillapp.publishing.sources.local_mcp import read_local, stored_lock, worker_options
 from skillapp.publishing.sources.mcp_import import read_remote
 from skillapp.publishing.sources.registry import source_label, type_of
-from skillapp.publishing.sources.store import known_address, known_terms
+from skillapp.publishing.sources.store import known_address, known_terms, team_for_source
 from skillapp.spec.diagnostics import Problem, Unloadable
 from skillapp.spec.model import name_key
 
@@ -55,6 +55,7 @@ def import_config(
     choices: ConfigChoices | None = None,
     *,
     actor: Actor,
+    team: str | None = None,
     dry_run: bool = False,
     replace: bool = True,
     reason: str = "",
@@ -63,9 +64,10 @@ def import_config(
     progress: Progress | None = None,
 ) -> ImportReport:
     """A dry run needs an operator too, since it installs and starts the servers. It stores no secret."""
-    authorize(actor, Right.OPERATE)
+    team_for_new(actor, Right.OPERATE, team)
     entries, choices = read_entries(data), choices or ConfigChoices()
-    work = _ConfigImport(choices, actor, dry_run, replace, reason, origin or Origin(), only, progress or Progress())
+    origin, progress = origin or Origin(), progress or Progress()
+    work = _ConfigImport(choices, actor, team, dry_run, replace, reason, origin, only, progress)
     chosen = [_key_of(name, entries, "servers") for name in choices.servers]
     keys = [key for key, entry in entries.items() if key in chosen or not (chosen or is_disabled(entry))]
     if not keys:
@@ -92,6 +94,7 @@ def _key_of(name: str, entries: Mapping[str, Any], field: str) -> str:
 class _ConfigImport:
     choices: ConfigChoices
     actor: Actor
+    team: str | None
     dry_run: bool
     replace: bool
     reason: str
@@ -140,15 +143,17 @@ class _ConfigImport:
 
     def _import(self, key: str, server: Server) -> None:
         self.progress.stage, self.progress.total = "fetching", 0
-        terms, offer = self._read_remote(server) if server.url else self._read_local(key, server)
+        team = team_for_source(server.name, self.actor, Right.OPERATE, self.team)
+        terms, offer = self._read_remote(server, team) if server.url else self._read_local(key, server, team)
         if self.only is not None and self.only.keys().isdisjoint(offer.skills):
             return
-        is_other = known_address(terms) not in ("", type_of(terms).address(terms))
+        is_other = known_address(terms, team) not in ("", type_of(terms).address(terms))
         if self.replace or not is_other:
-            self._store_secrets(server, source_label(terms), is_other)
+            self._store_secrets(server, source_label(terms), team, is_other)
         report = import_source(
             terms,
             actor=self.actor,
+            team=team,
             offer=offer,
             dry_run=self.dry_run,
             replace=self.replace,
@@ -169,15 +174,15 @@ class _ConfigImport:
             words = {"name": server.name, "fields": ", ".join(server.unused)[:200]}
             self.report.problems.append(warning(Message("The console has no use for {fields} of {name}.", **words)))
 
-    def _read_remote(self, server: Server) -> tuple[McpSource, Offer]:
+    def _read_remote(self, server: Server, team: str) -> tuple[McpSource, Offer]:
         terms = McpSource(name=server.name, url=server.url, headers=server.headers)
         if isinstance(earlier := _earlier(server.name), McpSource) and earlier.url == terms.url:
             terms = earlier.model_copy(update={"headers": terms.headers})
         terms.session = self.choices.session or terms.session
         terms.require_usable()
-        return terms, read_remote(terms, server.secrets)
+        return terms, read_remote(terms, team, server.secrets)
 
-    def _read_local(self, key: str, server: Server) -> tuple[LocalSource, Offer]:
+    def _read_local(self, key: str, server: Server, team: str) -> tuple[LocalSource, Offer]:
         environments = Environments(settings.CACHE.resolve(), worker_options())
         locked = lock_command(server.command, environments, read_policy().allow_builds)
         self.report.problems += [warning(Message("{name}: {use}", name=server.name, use=note)) for note in locked.notes]
@@ -192,11 +197,11 @@ class _ConfigImport:
         kept |= {"session": self.choices.session} if self.choices.session else {}
         terms = terms.model_copy(update=kept)
         type_of(terms).check(terms)
-        return terms, read_local(terms, stored_lock(terms) or locked.files, server.secrets)
+        return terms, read_local(terms, team, stored_lock(terms) or locked.files, server.secrets)
 
-    def _store_secrets(self, server: Server, source: str, is_other: bool) -> None:
+    def _store_secrets(self, server: Server, source: str, team: str, is_other: bool) -> None:
         """An operator may set a server's own secrets, but none that another source or another address receives."""
-        stored, users = read_secrets(server.secrets), skills_by_secret()
+        stored, users = read_secrets(server.secrets, team), skills_by_secret(team)
         changed = {name: value for name, value in server.secrets.items() if stored.get(name) != value}
         for name, value in changed.items():
             check_secret(name, value)
@@ -206,7 +211,7 @@ class _ConfigImport:
                 raise Refusal(reason, hint=Message("Rename the server in the file, or have an admin set the secret."))
         for name, value in changed.items():
             if not self.dry_run:
-                store_secret(name, value, actor=self.actor)
+                store_secret(name, value, actor=self.actor, team=team)
             if name in stored:
                 reason = Message("The secret {name} gets a new value, for the versions in service too.", name=name)
                 self.report.problems.append(warning(reason))

@@ -73,18 +73,18 @@ class RemoteMcp(McpServerType[McpSource]):
     def check(self, terms: McpSource) -> None:
         terms.require_usable()
 
-    def read(self, terms: McpSource) -> Offer:
-        return read_remote(terms, {})
+    def read(self, terms: McpSource, team: str) -> Offer:
+        return read_remote(terms, team, {})
 
     def address_in(self, spec: SkillSpec) -> str:
         return str((spec.mcp or {}).get("url", ""))
 
 
-def read_remote(source: McpSource, unstored: Mapping[str, str]) -> Offer:
+def read_remote(source: McpSource, team: str, unstored: Mapping[str, str]) -> Offer:
     def fetch(secrets: Mapping[str, str], hide: Callable[[str], None]) -> Listing:
         return fetch_tools(source, secrets, read_policy().allowed_hosts, Limits.from_environment(), read_proxy(), hide)
 
-    listing = listed_with_secrets(source.secrets, unstored, fetch)
+    listing = listed_with_secrets(source.secrets, team, unstored, fetch)
     return offer_of(listing, source.tools, source.skill_prefix, source.name, partial(_files, source))
 
 
@@ -123,13 +123,14 @@ def offer_of(
 
 def listed_with_secrets(
     names: Collection[str],
+    team: str,
     unstored: Mapping[str, str],
     fetch: Callable[[Mapping[str, str], Callable[[str], None]], Listing],
 ) -> Listing:
     """`unstored` has the secrets that this import brings. `fetch` gets all the values, and a way to mask more."""
-    if trouble := secret_trouble(set(names) - unstored.keys()):
+    if trouble := secret_trouble(set(names) - unstored.keys(), team):
         raise Refusal(Message("The import needs {what}.", what=trouble.what), hint=trouble.fix)
-    secrets = {**read_secrets(names), **unstored}
+    secrets = {**read_secrets(names, team), **unstored}
     hidden = list(secrets.values())
     try:
         return fetch(secrets, hidden.append)

@@ -16,7 +16,9 @@ from skillapp.kinds.http.openapi.document import read_openapi
 from skillapp.kinds.http.openapi.operations import list_operations
 from skillapp.kinds.http.openapi.source import OpenApiSource
 from skillapp.kinds.mcp.tools import DEFINITION
+from skillapp.models.access import Secret
 from skillapp.models.catalog import Skill
+from skillapp.models.teams import SkillTeam
 from skillapp.publishing.sources.base import Definition, Offer, SourceType
 from skillapp.spec.diagnostics import Problem, Unloadable, has_errors
 from skillapp.spec.model import SkillSpec
@@ -47,8 +49,8 @@ class OpenApi(SourceType[OpenApiSource]):
     def check(self, terms: OpenApiSource) -> None:
         terms.require_usable()
 
-    def read(self, terms: OpenApiSource) -> Offer:
-        return read_offer(terms)
+    def read(self, terms: OpenApiSource, team: str) -> Offer:
+        return read_offer(terms, team=team)
 
     def check_offer(self, terms: OpenApiSource, offer: Offer) -> None:
         if isinstance(offer, _DocumentOffer) and offer.unknown_selection:
@@ -66,10 +68,10 @@ class OpenApi(SourceType[OpenApiSource]):
         return Message("{name} was imported from a file. To update it, import the file again.", name=terms.name)
 
 
-def read_offer(source: OpenApiSource, content: bytes | None = None) -> Offer:
+def read_offer(source: OpenApiSource, content: bytes | None = None, *, team: str = "") -> Offer:
     """Without `content`, it is fetched."""
     try:
-        content, fetched_from = _fetch(source) if content is None else (content, source.url)
+        content, fetched_from = _fetch(source, team) if content is None else (content, source.url)
         document = read_openapi(content, source.document_name, Limits.from_environment())
     except Unloadable as error:
         raise Refusal(joined(*(each.message for each in error.problems)), code="UNREADABLE_DOCUMENT") from None
@@ -80,7 +82,7 @@ def read_offer(source: OpenApiSource, content: bytes | None = None) -> Offer:
     written = write_definitions(document, select(operations, source), source, fetched_from)
     secrets = {name: purpose for each in written.values() for name, purpose in each.secrets.items()}
     listed = sorted(problems, key=lambda problem: problem.level)[:_MOST_PROBLEMS]
-    new_hosts = _secrets_for_new_hosts(written, source)
+    new_hosts = _secrets_for_new_hosts(written, source, team)
     return _DocumentOffer(
         {
             name: Definition(
@@ -89,7 +91,7 @@ def read_offer(source: OpenApiSource, content: bytes | None = None) -> Offer:
             for name, each in written.items()
         },
         {each.address for each in operations.values()},
-        [*document.warnings, *listed, *(_to_set(name, secrets[name]) for name in missing_secrets(secrets))],
+        [*document.warnings, *listed, *(_to_set(name, secrets[name], team) for name in missing_secrets(secrets, team))],
         complete=not has_errors(problems),
         held=new_hosts.keys(),
         secrets=secrets.keys(),
@@ -97,13 +99,20 @@ def read_offer(source: OpenApiSource, content: bytes | None = None) -> Offer:
     )
 
 
-def _secrets_for_new_hosts(written: Mapping[str, Written], source: OpenApiSource) -> dict[str, list[Problem]]:
+def _secrets_for_new_hosts(
+    written: Mapping[str, Written], source: OpenApiSource, team: str
+) -> dict[str, list[Problem]]:
     """A document chooses its servers and its secrets' names, so it could ask for a secret that is another service's."""
     if not (source.secrets or any(each.secrets for each in written.values())):
         return {}
     hosts, label = defaultdict[str, set[str]](set), f"{OpenApi.scheme}:{source.name}"
-    for origin, spec in Skill.objects.exclude(stable=None).values_list("source", "stable__spec_json").iterator():
+    teams, own = dict(SkillTeam.objects.values_list("skill", "team")), set(Secret.objects.values_list("team", "name"))
+    serving = Skill.objects.exclude(stable=None).values_list("name", "source", "stable__spec_json")
+    for skill, origin, spec in serving.iterator():
         for secret in spec.get("secrets", ()):
+            pair = {team, teams.get(skill, "")}
+            if len(pair) > 1 and any((each, secret) in own for each in pair if each):
+                continue  # the name stands for another secret there
             # Whoever names a secret in a header has chosen to share it with this source.
             if origin == label or secret not in source.secrets:
                 hosts[secret] |= hosts_of(spec.get("http"))
@@ -121,17 +130,18 @@ def _secrets_for_new_hosts(written: Mapping[str, Written], source: OpenApiSource
     return warnings
 
 
-def _to_set(name: str, purpose: str) -> Problem:
-    fix = Message("Set it on the Secrets page, or with: skill-console secret set {name}", name=name)
+def _to_set(name: str, purpose: str, team: str) -> Problem:
+    arguments = f"{name} --team {team}" if team else name
+    fix = Message("Set it on the Secrets page, or with: skill-console secret set {name}", name=arguments)
     return Problem("warning", joined(Message("The secret {name} is not set.", name=name), purpose), fix=fix)
 
 
-def _fetch(source: OpenApiSource) -> tuple[bytes, str]:
+def _fetch(source: OpenApiSource, team: str) -> tuple[bytes, str]:
     from skillapp.kinds.http.openapi.fetching import fetch_document
 
-    if trouble := secret_trouble(source.secrets):
+    if trouble := secret_trouble(source.secrets, team):
         raise Refusal(Message("The import needs {what}.", what=trouble.what), hint=trouble.fix)
-    secrets = read_secrets(source.secrets)
+    secrets = read_secrets(source.secrets, team)
     try:
         return fetch_document(source, secrets, read_policy().allowed_hosts, read_proxy())
     except Refusal as refusal:

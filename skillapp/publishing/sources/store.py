@@ -9,19 +9,21 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from skillapp.access.actor import Actor, Right
+from skillapp.access.actor import SYSTEM, Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize
+from skillapp.access.teams import team_for_new, teams_allowed
 from skillapp.config.message import Message, Text, joined
-from skillapp.errors import NotFound, Refusal
+from skillapp.errors import Forbidden, NotFound, Refusal
 from skillapp.kinds.mcp.source import McpSource, is_server_name
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.releases import Rollout
 from skillapp.models.sources import Source
+from skillapp.publishing.ownership import of_team
 from skillapp.publishing.sources.base import Terms
 from skillapp.publishing.sources.import_report import ImportReport
 from skillapp.publishing.sources.registry import SOURCE_TYPES, source_label, type_of
-from skillapp.publishing.waiting import label_of, waiting_from
+from skillapp.publishing.waiting import skills_of_source, waiting_from
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class ImportedSkill(BaseModel):
 class KnownSource(BaseModel):
     name: str
     type: str
+    team: str = Field(description="The team that it and its skills belong to. Empty for none.")
     source: str = Field(description="What its skills hold as their source.")
     address: str
     terms: dict[str, Any] = Field(description="How it is read.")
@@ -90,8 +93,34 @@ class KnownServer(McpSource):
 
 
 def list_sources(*, actor: Actor) -> list[KnownSource]:
-    authorize(actor, Right.VIEW)
-    return [_known(source) for source in sorted(Source.objects.all(), key=lambda source: source.name)]
+    authorize(actor, Right.VIEW, ANYWHERE)
+    sources = Source.objects.filter(teams_allowed(actor, Right.VIEW))
+    return [_known(source) for source in sorted(sources, key=lambda source: source.name)]
+
+
+def team_of_source(name: str, actor: Actor, right: Right) -> str:
+    """Returns the team of a stored source, once the actor is found to have the right over it."""
+    authorize(actor, right, ANYWHERE)
+    team = _get_source(name, actor).team
+    authorize(actor, right, OfTeam(team))
+    return team
+
+
+def team_for_source(name: str, actor: Actor, right: Right, wanted: str | None) -> str:
+    """Returns the team that an import under this name is for. Importing a source again never changes its team."""
+    source = Source.objects.filter(name=name).first() if is_server_name(name) else None
+    if source is None:
+        return team_for_new(actor, right, wanted)
+    authorize(actor, right, ANYWHERE)
+    if wanted not in (None, source.team) or not allowed(actor, Right.VIEW, OfTeam(source.team)):
+        raise Forbidden(
+            Message("The source {name} belongs to the team {team}.", name=name, team=source.team)
+            if source.team
+            else Message("The source {name} belongs to no team.", name=name),
+            hint=Message("Choose another name, or have it handed over."),
+        ).at("name")
+    authorize(actor, right, OfTeam(source.team))
+    return source.team
 
 
 def list_servers(*, actor: Actor) -> list[KnownServer]:
@@ -116,7 +145,7 @@ def terms_of(source: Source) -> Terms:
     return SOURCE_TYPES[source.type].terms.model_validate(source.terms)
 
 
-def known_address(terms: Terms) -> str:
+def known_address(terms: Terms, team: str) -> str:
     """The address that the name of these terms stands for, or "". A forgotten source's skills still hold its name."""
     if source := Source.objects.filter(name=terms.name).first():
         known = terms_of(source)
@@ -124,17 +153,19 @@ def known_address(terms: Terms) -> str:
             message = Message("The name {name} stands for another type of source.", name=terms.name)
             raise Refusal(message, hint=Message("Choose another name, or forget that source.")).at("name")
         return type_of(known).address(known)
-    version = Version.objects.filter(skill__source=source_label(terms), skill__retired=False).order_by("pk").last()
+    versions = Version.objects.filter(of_team(team, "skill__name"), skill__source=source_label(terms))
+    version = versions.filter(skill__retired=False).order_by("pk").last()
     return type_of(terms).address_in(version.spec) if version else ""
 
 
-def remember_source(terms: Terms, *, actor: Actor, reason: str = "") -> None:
+def remember_source(terms: Terms, *, actor: Actor, team: str, reason: str = "") -> None:
     source_type = type_of(terms)
     stored = _stored(terms)
     with audited_change(actor, f"{source_type.scheme}.import", source_label(terms), reason) as change:
+        change.team = team_for_source(terms.name, actor, source_type.right, team)
         change.before = Source.objects.filter(name=terms.name).values_list("terms", flat=True).first() or {}
         change.after = stored
-        fields = {"type": source_type.name, "terms": stored, "imported_by": actor.name}
+        fields = {"type": source_type.name, "terms": stored, "team": team, "imported_by": actor.name}
         Source.objects.update_or_create(name=terms.name, defaults=fields)
 
 
@@ -174,9 +205,10 @@ def record_failure(terms: Terms, refusal: Refusal) -> None:
 
 def forget_source(name: str, *, actor: Actor, reason: str = "") -> None:
     """Its skills stay, and serve as before."""
-    authorize(actor, Right.OPERATE)
+    team_of_source(name, actor, Right.OPERATE)
     terms = known_terms(name)
     with audited_change(actor, f"{type_of(terms).scheme}.forget", source_label(terms), reason) as change:
+        change.team = team_of_source(name, actor, Right.OPERATE)
         _get_source(name).delete()
         change.before = {"url": type_of(terms).address(terms)}
 
@@ -185,10 +217,11 @@ def _row(terms: Terms) -> QuerySet[Source]:
     return Source.objects.filter(name=terms.name)
 
 
-def _get_source(name: str) -> Source:
+def _get_source(name: str, actor: Actor = SYSTEM) -> Source:
     source = Source.objects.filter(name=name).first() if is_server_name(name) else None
     if source is None:
-        known = ", ".join(sorted(Source.objects.values_list("name", flat=True)))
+        names = Source.objects.filter(teams_allowed(actor, Right.VIEW)).values_list("name", flat=True)
+        known = ", ".join(sorted(names))
         hint = Message("The known ones are: {known}.", known=known) if known else Message("Import its tools first.")
         raise NotFound(Message("There is no source named {name!r}.", name=name[:60]), hint=hint)
     return source
@@ -200,6 +233,7 @@ def _known(source: Source) -> KnownSource:
     return KnownSource(
         name=source.name,
         type=source.type,
+        team=source.team,
         source=source_label(terms),
         address=type_of(terms).address(terms),
         terms=source.terms,
@@ -217,15 +251,15 @@ def _known(source: Source) -> KnownSource:
 
 
 def _packages_in_service(source: Source) -> list[str]:
-    skills = Skill.objects.filter(source=label_of(source), retired=False).select_related("stable")
+    skills = skills_of_source(source).filter(retired=False).select_related("stable")
     sections = [skill.stable.spec.mcp or {} for skill in skills if skill.stable]
     return sorted({package for section in sections for package in section.get("packages", [])})
 
 
 def _skills_of(source: Source) -> list[ImportedSkill]:
     waiting = {version.skill.name: version.number for version in waiting_from(source)}
-    skills = Skill.objects.filter(source=label_of(source), retired=False).values_list("name", "stable__number")
-    running = Rollout.objects.filter(skill__source=label_of(source), state=Rollout.State.RUNNING)
+    skills = skills_of_source(source).filter(retired=False).values_list("name", "stable__number")
+    running = Rollout.objects.filter(skill__in=skills_of_source(source), state=Rollout.State.RUNNING)
     canaries = dict(running.values_list("skill__name", "canary__number"))
     return [
         ImportedSkill(name=name, version=stable, waiting=waiting.get(name), canary=canaries.get(name))

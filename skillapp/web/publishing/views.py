@@ -71,7 +71,7 @@ def _to_report(request: PageRequest, record: Import) -> HttpResponse:
     return redirect("import", record.pk)
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def publish(request: PageRequest) -> HttpResponse:
     form = SourceForm(request.POST, request.FILES) if request.method == "POST" else SourceForm()
     if form.is_valid():
@@ -85,7 +85,7 @@ def publish(request: PageRequest) -> HttpResponse:
     return render(request, "publishing/publish.html", context, status=422 if form.errors else 200)
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def show_import(request: PageRequest, number: int) -> HttpResponse:
     record = get_import(number, actor=request.actor)
     context: dict[str, Any] = {"import": record, "stage": _STAGES.get(record.stage, _("Waiting for its turn"))}
@@ -154,7 +154,7 @@ def _waiting_url(record: Import) -> str:
     return reverse("waiting", query={"source": source}) if source else reverse("sources")
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def repeat_import(request: PageRequest, number: int) -> HttpResponse:
     """Imports what a preview showed, or reads a known source again."""
@@ -170,7 +170,7 @@ def repeat_import(request: PageRequest, number: int) -> HttpResponse:
     return _to_report(request, import_previewed(record, ticked, options, actor=request.actor))
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def answer_import(request: PageRequest, number: int) -> HttpResponse:
     """Previews the same source again, with what was missing."""

@@ -48,17 +48,17 @@ class FoldersForm(ChangesForm):
     )
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def sources(request: PageRequest) -> HttpResponse:
     return _show(request, None)
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def former_page(request: PageRequest) -> HttpResponse:
     return redirect("sources")
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def folders(request: PageRequest, name: str) -> HttpResponse:
     terms = known_terms(name).model_dump()
@@ -71,7 +71,7 @@ def folders(request: PageRequest, name: str) -> HttpResponse:
     return _show(request, report)
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def refresh(request: PageRequest, name: str) -> HttpResponse:
     if request.method != "POST":
         return redirect("sources")
@@ -86,7 +86,7 @@ def refresh(request: PageRequest, name: str) -> HttpResponse:
     return _show(request, refresh_source(name, actor=request.actor, prune=prune))
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def forget(request: PageRequest, name: str) -> HttpResponse:
     words = {"name": known_terms(name).name}

@@ -33,7 +33,7 @@ class ReleaseForm(forms.Form):
     percent = forms.FloatField(label=gettext_lazy("Start at, in percent"), min_value=0, max_value=100)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def waiting(request: PageRequest) -> HttpResponse:
     if not (source := request.GET.get("source")):
         return redirect("sources")
