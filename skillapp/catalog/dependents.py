@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
+from skillapp.access.teams import team_of_skill
 from skillapp.catalog.lifecycle import rollback_target, running_rollout
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.samples import sample_names, samples_using
@@ -196,6 +197,9 @@ def _breaking_warnings(
 
 
 def _new_faults(workflow: SkillSpec, stable: SkillSpec, candidate: SkillSpec) -> list[str]:
+    """They quote the workflow's file, so none are given for another team's."""
+    if team_of_skill(workflow.name) != team_of_skill(stable.name):
+        return []
     before, after = (
         check_workflow(workflow, Usable({spec.name: spec}, stored_spec), Limits.from_environment())
         for spec in (stable, candidate)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from skillapp.publishing.report import Progress, Report, ReportedProblem
     from skillapp.publishing.sources.import_report import ImportReport
     from skillapp.spec.sources.source_parsing import GitSource
+
+Team = Annotated[str, typer.Option(help="The team that the skills belong to. A team's key needs none.")]
 
 _STYLES = {"published": "green", "unchanged": "dim", "refused": "red", "warning": "yellow", "error": "red"}
 _WAITING = " (not in service)"

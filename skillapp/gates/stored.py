@@ -108,7 +108,8 @@ def _context(version: Version, load: LoadPlan, actor: Actor, pipeline: Pipeline,
     fewest, peak = snapshot.policy.minimum_cases, peak_rate(skill.name)
     terms: dict[str, Any] = {"minimum_cases": fewest, "load": load, "peak_rate": peak}
     served = served_version(version, skill.overrides)
-    return GateContext(served, files, cases, others, pipeline, actor, CompetingInService(discovery, snapshot), **terms)
+    competitors = CompetingInService(discovery, snapshot).for_team("")
+    return GateContext(served, files, cases, others, pipeline, actor, competitors, **terms)
 
 
 def _is_lenient(context: GateContext) -> bool:

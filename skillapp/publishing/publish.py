@@ -26,13 +26,16 @@ def publish_tree(tree: Tree, options: PublishOptions, *, actor: Actor) -> Iterat
 
 def new_publisher(options: PublishOptions, *, actor: Actor, competitors: CompetingSkills | None = None) -> Publisher:
     """`competitors` saves building a search index, for one skill in a running console."""
-    limits = Limits.from_environment()
+    limits, team = Limits.from_environment(), options.require_right(actor).team
     if options.samples and competitors is None:
         # The shop's samples share their subject, and a first start should not warn of it.
         competitors = CompetingInFolder({})
     # Broken cases fail a gate later, and do not stop a version from being stored.
     checks = validations(
-        limits, lambda specs: competitors or CompetingAtPublishing(specs), broken_cases="warning", stored=stored_spec
+        limits,
+        lambda specs: competitors or CompetingAtPublishing(specs, team),
+        broken_cases="warning",
+        stored=stored_spec,
     )
     return Publisher(actor, options, new_probe(), limits, specs_in_service(), checks)
 

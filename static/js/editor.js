@@ -213,7 +213,10 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
     { path, executable, ...(digest ? { digest } : data ? { data } : { text }) }
   ));
   detail.parameters.draft = JSON.stringify({ ...draft, files });
+  detail.parameters.team = byId("team")?.value ?? "";
 });
+
+byId("team")?.addEventListener("change", () => htmx.trigger("#review", "editor:changed"));
 
 let example = "";
 function afterReview() {

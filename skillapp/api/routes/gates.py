@@ -18,7 +18,7 @@ from skillapp.models.catalog import Version
 from skillapp.runtime.current import current_runtime
 
 router = Router(tags=["Checks"])
-AUTHOR = ApiKey(Right.PUBLISH)
+AUTHOR = ApiKey(Right.PUBLISH, anywhere=True)
 
 
 class GateRun(BaseModel):

@@ -6,7 +6,7 @@ import typer
 
 from skillapp.cli.home import open_home
 from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout, warn_first
-from skillapp.cli.publishing import end_with_import
+from skillapp.cli.publishing import Team, end_with_import
 from skillapp.errors import Refusal
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def mcp_import(
     prefix: Annotated[str | None, typer.Option(help="Begins each skill's name.", show_default="NAME_")] = None,
     tool: Annotated[list[str] | None, typer.Option(help="Only this tool. Repeat it for more.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Do not ask if the name stands for another URL.")] = False,
+    team: Team = "",
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -68,7 +69,9 @@ def mcp_import(
     if config:
         session = None if shared_session is None else "shared" if shared_session else "user"
         choices = {"servers": server or [], "read": _in_full(read), "write": _in_full(write), "session": session}
-        end_with_import(_import_file(config, choices, dry_run=dry_run, replace=replace or not at_terminal()), as_json)
+        end_with_import(
+            _import_file(config, choices, team, dry_run=dry_run, replace=replace or not at_terminal()), as_json
+        )
     if name is None or url is None:
         raise typer.BadParameter("Give the server's NAME and URL, or --config FILE.")
     actor = open_home()
@@ -91,12 +94,14 @@ def mcp_import(
     except ValidationError as error:
         raise Refusal.of_validation(error.errors()) from None
     try:
-        report = import_source(source, actor=actor, dry_run=dry_run, replace=replace or not at_terminal())
+        report = import_source(
+            source, actor=actor, team=team or None, dry_run=dry_run, replace=replace or not at_terminal()
+        )
     except Refusal as refusal:
         if refusal.code != OTHER_URL:
             raise
         warn_first([refusal.message])
-        report = import_source(source, actor=actor, replace=True)
+        report = import_source(source, actor=actor, team=team or None, replace=True)
     end_with_import(report, as_json)
 
 
@@ -188,7 +193,7 @@ def mcp_forget(name: str, reason: Reason = "") -> None:
     stdout.print(f"Forgot {name}. Its skills stay.")
 
 
-def _import_file(file: Path, choices: dict[str, Any], *, dry_run: bool, replace: bool) -> "ImportReport":
+def _import_file(file: Path, choices: dict[str, Any], team: str, *, dry_run: bool, replace: bool) -> "ImportReport":
     actor = open_home()
     from skillapp.kinds.mcp.config_file import LARGEST_CONFIG, Origin
     from skillapp.publishing.sources.mcp_config import ConfigChoices, import_config
@@ -197,7 +202,9 @@ def _import_file(file: Path, choices: dict[str, Any], *, dry_run: bool, replace:
         data = opened.read(LARGEST_CONFIG + 1)
     folder = file.absolute().parent
     origin = Origin(folder.parent if folder.name in (".vscode", ".cursor") else folder, os.environ)
-    return import_config(data, ConfigChoices(**choices), actor=actor, dry_run=dry_run, replace=replace, origin=origin)
+    return import_config(
+        data, ConfigChoices(**choices), actor=actor, team=team or None, dry_run=dry_run, replace=replace, origin=origin
+    )
 
 
 def _in_full(folders: list[str] | None) -> list[str]:

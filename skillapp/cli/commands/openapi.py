@@ -5,7 +5,7 @@ import typer
 
 from skillapp.cli.home import open_home
 from skillapp.cli.output import AsJson, at_terminal, warn_first
-from skillapp.cli.publishing import end_with_import, showing_progress
+from skillapp.cli.publishing import Team, end_with_import, showing_progress
 from skillapp.cli.remote import Key, RemoteConsole, Url
 from skillapp.errors import Refusal
 
@@ -29,6 +29,7 @@ def openapi_import(
         list[str] | None, typer.Option(help="This operationId, or 'GET /path'. Repeat it for more.")
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Do not ask if the name stands for another URL.")] = False,
+    team: Team = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and store nothing.")] = False,
     url: Url = "",
     key: Key = "",
@@ -50,9 +51,9 @@ def openapi_import(
     except ValidationError as error:
         raise Refusal.of_validation(error.errors()) from None
     if url:
-        end_with_import(_send(source, content, RemoteConsole(url, key), dry_run), as_json)
+        end_with_import(_send(source, content, RemoteConsole(url, key), team, dry_run), as_json)
     else:
-        end_with_import(_import_here(source, content, dry_run, replace or not at_terminal()), as_json)
+        end_with_import(_import_here(source, content, team, dry_run, replace or not at_terminal()), as_json)
 
 
 def _read(path: Path) -> bytes:
@@ -65,7 +66,9 @@ def _read(path: Path) -> bytes:
         raise typer.BadParameter(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _import_here(source: "OpenApiSource", content: bytes | None, dry_run: bool, replace: bool) -> "ImportReport":
+def _import_here(
+    source: "OpenApiSource", content: bytes | None, team: str, dry_run: bool, replace: bool
+) -> "ImportReport":
     actor = open_home()
     from skillapp.publishing.sources.importing import OTHER_URL
     from skillapp.publishing.sources.openapi_import import import_document
@@ -73,19 +76,27 @@ def _import_here(source: "OpenApiSource", content: bytes | None, dry_run: bool, 
     try:
         with showing_progress() as progress:
             return import_document(
-                source, actor=actor, content=content, dry_run=dry_run, replace=replace, progress=progress
+                source,
+                actor=actor,
+                team=team or None,
+                content=content,
+                dry_run=dry_run,
+                replace=replace,
+                progress=progress,
             )
     except Refusal as refusal:
         if refusal.code != OTHER_URL:
             raise
         warn_first([refusal.message])
-    return import_document(source, actor=actor, content=content, replace=True)
+    return import_document(source, actor=actor, team=team or None, content=content, replace=True)
 
 
-def _send(source: "OpenApiSource", content: bytes | None, console: RemoteConsole, dry_run: bool) -> "ImportReport":
+def _send(
+    source: "OpenApiSource", content: bytes | None, console: RemoteConsole, team: str, dry_run: bool
+) -> "ImportReport":
     from skillapp.publishing.sources.import_report import ImportReport
 
-    fields = source.model_dump(exclude={"file"}) | {"dry_run": dry_run}
+    fields = source.model_dump(exclude={"file"}) | {"dry_run": dry_run} | ({"team": team} if team else {})
     if content is None:
         reply = console.ask("POST", "/openapi-documents", expect="skills", json=fields)
     else:

@@ -7,8 +7,8 @@ from skillapp.errors import Conflict
 
 
 def set_catch_all(name: str, *, actor: Actor, reason: str = "") -> None:
-    """An empty name leaves the console without one."""
-    authorize(actor, Right.OPERATE, name)
+    """An empty name leaves the console without one. Every team's agents get it, so no role in a team will do."""
+    authorize(actor, Right.OPERATE)
     if name:
         skill = get_skill(name)
         if skill.retired or skill.stable is None:

@@ -7,7 +7,7 @@ import yaml
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.calllog.queries import get_call
 from skillapp.calllog.record import Outcome
 from skillapp.catalog.lookup import get_skill, shown_version
@@ -57,7 +57,7 @@ def _expectation(call: Call) -> dict[str, Any]:
 
 def save_case(call_id: str, text: str = "", *, actor: Actor, limits: Limits) -> SavedCase:
     """`text` is the draft as someone edited it. Saving a call again replaces its case."""
-    authorize(actor, Right.PUBLISH)
+    authorize(actor, Right.PUBLISH, ANYWHERE)
     call = get_call(call_id, actor=actor)
     authorize(actor, Right.PUBLISH, call.skill)
     skill, text = get_skill(call.skill), storable(text).replace("\r\n", "\n").strip() or draft_case(call).strip()

@@ -20,6 +20,8 @@ class Draft:
     """The skill's name, which is empty for a new skill."""
     follows: str = ""
     """The skill's last published version when the editing began. One published since is a conflict."""
+    team: str | None = None
+    """The team that a new skill is for, if its author had a choice."""
 
     def path_problems(self) -> Iterator[Problem]:
         folders = {folder for path in self.files for folder in folders_above(path)}

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
+from skillapp.access.audit import audited_change
+from skillapp.access.authorization import authorize
+from skillapp.access.teams import assign_skill, team_of_skill
 from skillapp.calllog.record import Source
 from skillapp.calls.request import Answer, Caller, CallRequest
 from skillapp.calls.standalone import unpublished_version
@@ -14,11 +17,13 @@ from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.validation import in_tree
 from skillapp.catalog.workflow_effects import with_current_effects
 from skillapp.config.message import Message
+from skillapp.errors import Forbidden
 from skillapp.gates.routing.takeovers import CompetingInService
 from skillapp.kinds.registry import find_skills
 from skillapp.models.catalog import Blob, Skill
 from skillapp.publishing.editing.drafts import Draft, last_published
 from skillapp.publishing.numbering import number_version
+from skillapp.publishing.ownership import acting_on
 from skillapp.publishing.publish import new_publisher
 from skillapp.publishing.publisher import PublishOptions
 from skillapp.publishing.report import Published
@@ -50,9 +55,13 @@ class Editing:
 
     def __init__(self, draft: Draft, competitors: CompetingInService, *, actor: Actor) -> None:
         self.draft, self.actor = draft, actor
+        if draft.skill:
+            authorize(actor, Right.PUBLISH, draft.skill)
         self.skill = get_skill(draft.skill) if draft.skill else None
         sample = bool(self.skill and self.skill.sample)
-        options = PublishOptions(SOURCE, samples=sample, follows=draft.follows)
+        team = team_of_skill(draft.skill) if self.skill else draft.team
+        options = PublishOptions(SOURCE, samples=sample, follows=draft.follows, team=team or None)
+        competitors = competitors.for_team(options.require_right(actor).team)
         self.publisher = new_publisher(options, actor=actor, competitors=competitors)
 
     def review(self, *, install: bool) -> Review:
@@ -74,7 +83,8 @@ class Editing:
             raise Unloadable(*problems)
         served = with_overrides(with_current_effects(spec), self.skill.overrides if self.skill else {})
         version = replace(unpublished_version(found, spec), number="draft", spec=served)
-        request = CallRequest(spec.name, arguments, self.actor, caller, Source.PLAYGROUND, draft=version)
+        actor = self.actor if self.skill else self._keep_name(spec.name)
+        request = CallRequest(spec.name, arguments, actor, caller, Source.PLAYGROUND, draft=version)
         return call(request)
 
     def save(self) -> Published:
@@ -83,6 +93,15 @@ class Editing:
         if result.status == "refused":
             raise Unloadable(*result.problems)
         return result
+
+    def _keep_name(self, name: str) -> Actor:
+        """A trial run is logged under the skill's name, so that name is the team's before the skill is saved."""
+        ownership = self.publisher.ownership
+        if ownership.team and team_of_skill(name) != ownership.team:
+            with audited_change(self.actor, "skill.reserve", name) as change:
+                assign_skill(name, ownership.team_for(name, replaces_sample=False), actor=self.actor)
+                change.after = {"team": ownership.team}
+        return acting_on(name, ownership.team, self.actor)
 
     def _read(self, *, install: bool) -> tuple[Found, SkillSpec]:
         if problems := list(self.draft.path_problems()):
@@ -127,7 +146,14 @@ class Editing:
         if self.skill and spec.name != self.skill.name:
             fix = Message("Keep {name}, or start a new skill as a copy of this one.", name=self.skill.name)
             yield Problem("error", Message("A skill's name never changes."), *place, fix=fix)
-        if not self.skill and (taken := Skill.objects.filter(key=name_key(spec.name)).first()):
+        if self.skill:
+            return
+        try:
+            self.publisher.ownership.team_for(spec.name)
+        except Forbidden as refusal:
+            yield Problem("error", refusal.message, *place, fix=refusal.hint)
+            return
+        if taken := Skill.objects.filter(key=name_key(spec.name)).first():
             fix = Message("Choose another name, or edit that skill.")
             yield Problem(
                 "error", Message('There is a skill named "{name}" already.', name=taken.name), *place, fix=fix

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import allowed, authorize
+from skillapp.access.authorization import OfTeam, allowed, authorize
 from skillapp.catalog.dependents import stopping_warnings
 from skillapp.catalog.lifecycle import activate_version, retire_skill
 from skillapp.catalog.lookup import get_skill, shown_version
@@ -15,6 +15,7 @@ from skillapp.config.message import Message
 from skillapp.errors import Conflict, Forbidden, Refusal
 from skillapp.kinds.mcp.tools import DEFINITION
 from skillapp.models.catalog import Skill
+from skillapp.publishing.ownership import of_team
 from skillapp.publishing.pruning import GONE, gone_skills, take_over, was_pruned
 from skillapp.publishing.publish import new_publisher
 from skillapp.publishing.publisher import PublishOptions
@@ -30,6 +31,8 @@ from skillapp.publishing.sources.store import (
     record_failure,
     record_reading,
     remember_source,
+    team_for_source,
+    team_of_source,
 )
 from skillapp.publishing.warnings import AWAITS_APPROVAL
 from skillapp.spec.diagnostics import Problem, has_errors
@@ -45,6 +48,7 @@ def import_source(
     terms: Terms,
     *,
     actor: Actor,
+    team: str | None = None,
     offer: Offer | None = None,
     dry_run: bool = False,
     replace: bool = False,
@@ -56,23 +60,24 @@ def import_source(
 
     `replace` lets a name that is in use stand for another address. A caller with nobody to ask always sets it.
     `only` is as in `PublishOptions`. A new tool that it leaves out stays out of later refreshes too.
+    A new source belongs to `team`, or else to the one that `team_for_new` gives, and so do all its skills.
     """
     source_type = type_of(terms)
-    authorize(actor, source_type.right)
+    team = team_for_source(terms.name, actor, source_type.right, team)
     source_type.check(terms)
-    if source_type.secrets(terms) and not allowed(actor, Right.OPERATE):
+    if source_type.secrets(terms) and not allowed(actor, Right.OPERATE, OfTeam(team)):
         raise Forbidden(
             Message("This import would send secrets to the URL."), hint=Message("An operator must make it.")
         )
-    address, known = source_type.address(terms), known_address(terms)
+    address, known = source_type.address(terms), known_address(terms, team)
     words = {"name": terms.name, "other_url": known, "url": address}
     is_other = known not in ("", address)
     clash = Message("The name {name} stands for {other_url}. Its skills would get versions that call {url}.", **words)
     if is_other and not (dry_run or replace):
         raise Conflict(clash, code=OTHER_URL, hint=Message("To keep both, choose another name."))
-    offer = offer or source_type.read(terms)
+    offer = offer or source_type.read(terms, team)
     source_type.check_offer(terms, offer)
-    report, leftovers = _publish(terms, offer, actor, dry_run=dry_run, progress=progress, only=only)
+    report, leftovers = _publish(terms, offer, actor, team, dry_run=dry_run, progress=progress, only=only)
     if is_other and dry_run:
         report.problems.append(warning(clash, Message("To keep both, choose another name."), REPLACES))
     elif is_other and not report.all_refused:
@@ -80,7 +85,7 @@ def import_source(
         report.problems.append(warning(replaced, Message("To undo it, import the earlier URL under this name again.")))
     if not dry_run and not report.all_refused:
         first = not is_known(terms)
-        remember_source(_without(report.left_out, terms, offer), actor=actor, reason=reason)
+        remember_source(_without(report.left_out, terms, offer), actor=actor, team=team, reason=reason)
         record_reading(terms, report, leftovers, actor=actor, first=first)
     return report
 
@@ -97,16 +102,16 @@ def refresh_source(
     name: str, *, actor: Actor, prune: bool = False, dry_run: bool = False, unattended: bool = False
 ) -> ImportReport:
     """After an `unattended` refresh a new tool waits too, since nobody reads the report."""
-    authorize(actor, Right.OPERATE if prune else Right.PUBLISH)
+    team = team_of_source(name, actor, Right.OPERATE if prune else Right.PUBLISH)
     terms = known_terms(name)
     source_type = type_of(terms)
-    authorize(actor, source_type.right)
+    authorize(actor, source_type.right, OfTeam(team))
     if why := source_type.why_not_refreshed(terms):
         raise Conflict(why, code="NOTHING_TO_REFRESH")
     try:
-        offer = source_type.read(terms)
+        offer = source_type.read(terms, team)
         report, leftovers = _publish(
-            terms, offer, actor, dry_run=dry_run, refresh=True, prune=prune, unattended=unattended
+            terms, offer, actor, team, dry_run=dry_run, refresh=True, prune=prune, unattended=unattended
         )
     except Refusal as refusal:
         if not dry_run:
@@ -121,6 +126,7 @@ def _publish(
     terms: Terms,
     offer: Offer,
     actor: Actor,
+    team: str,
     *,
     dry_run: bool,
     refresh: bool = False,
@@ -137,7 +143,8 @@ def _publish(
             hint=Message("Nothing was changed."),
         )
     source_type, report = type_of(terms), ImportReport(source=source_label(terms), dry_run=dry_run)
-    earlier = {skill.name: skill for skill in Skill.objects.filter(source=report.source).select_related("stable")}
+    own = Skill.objects.filter(of_team(team), source=report.source)
+    earlier = {skill.name: skill for skill in own.select_related("stable")}
     if prune:
         report.restored = [name for name in offer.skills if name in earlier and was_pruned(earlier[name])]
         for name in [] if dry_run else report.restored:
@@ -147,10 +154,10 @@ def _publish(
     held = frozenset(offer.skills if unattended else [*earlier, *offer.held, *renamed])
     if unattended:
         offer = _sparing_samples(offer)
-    options = PublishOptions(report.source, dry_run=dry_run, held=held, only=only)
+    options = PublishOptions(report.source, dry_run=dry_run, held=held, only=only, team=team)
     _publish_tools(terms, offer, report, actor, options, progress or Progress())
     needs_approval = source_type.secrets(terms) or offer.secrets or source_type.runs_programs
-    if needs_approval and allowed(actor, Right.OPERATE):
+    if needs_approval and allowed(actor, Right.OPERATE, OfTeam(team)):
         _approve_new(report, held, actor)
     for skill in report.skills:
         if skill.status != "refused":
@@ -164,7 +171,9 @@ def _publish(
             _describe_skill(report, skill, earlier.get(skill.name))
             source_type.describe(skill, definition, earlier.get(skill.name))
     report.problems += [ReportedProblem(**problem.as_json()) for problem in offer.problems]
-    return report, _settle_leftovers(source_type, offer, report, actor, prune=prune) if offer.complete else Leftovers()
+    if not offer.complete:
+        return report, Leftovers()
+    return report, _settle_leftovers(source_type, offer, report, actor, team, prune=prune)
 
 
 def _possibly_renamed(source_type: SourceType[Any], offer: Offer, earlier: Mapping[str, Skill]) -> set[str]:
@@ -255,10 +264,10 @@ def _approve_new(report: ImportReport, held: Collection[str], actor: Actor) -> N
 
 
 def _settle_leftovers(
-    source_type: SourceType[Any], offer: Offer, report: ImportReport, actor: Actor, *, prune: bool
+    source_type: SourceType[Any], offer: Offer, report: ImportReport, actor: Actor, team: str, *, prune: bool
 ) -> Leftovers:
     """Names the source's skills that this import leaves out, each with its cause and its workflows."""
-    leftovers = gone_skills(report.source, [""], offer.skills, set())
+    leftovers = gone_skills(report.source, [team], offer.skills, set())
     selected = {definition.tool: name for name, definition in offer.skills.items()}
     gone, unselected, renamed = [], [], []
     left_out: dict[str, str] = {}

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
 from skillapp.catalog.lifecycle import activate_version, running_rollout
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.second_person import SecondPersonRequired
@@ -15,7 +14,7 @@ from skillapp.kinds.mcp.local.source import LocalSource
 from skillapp.models.catalog import Skill, Version
 from skillapp.publishing.sources.import_report import ImportReport, warning
 from skillapp.publishing.sources.importing import import_source
-from skillapp.publishing.sources.store import known_terms
+from skillapp.publishing.sources.store import known_terms, team_of_source
 
 
 def local_terms(name: str) -> LocalSource:
@@ -28,7 +27,7 @@ def set_folders(
     name: str, read: Sequence[str], write: Sequence[str], *, actor: Actor, dry_run: bool = False, reason: str = ""
 ) -> ImportReport:
     """Replaces both lists. The server keeps its packages, and is started once to list its tools."""
-    authorize(actor, Right.OPERATE)
+    team_of_source(name, actor, Right.OPERATE)
     terms = local_terms(name).model_copy(update={"read": _tidy(read), "write": _tidy(write)})
     report = import_source(terms, actor=actor, dry_run=dry_run, reason=reason)
     serve_new_folders(report, actor=actor)

@@ -32,7 +32,7 @@ from skillapp.models.gates import GateReport
 from skillapp.runtime.current import current_runtime
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import saving
-from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.guard import PageRequest, about_skill, page
 
 _VERSIONS_LISTED = 12
 _WORDS: dict[str, tuple[Any, Any]] = {
@@ -123,9 +123,10 @@ def run(request: PageRequest, name: str) -> HttpResponse:
     return redirect(f"{reverse('skill-checks', args=[name])}?{urlencode({'version': version.number})}")
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def save_as_case(request: PageRequest, call_id: str) -> HttpResponse:
     call, problem = get_call(call_id, actor=request.actor), None
+    about_skill(request, call.skill)
     skill, text = get_skill(call.skill), request.POST.get("text") or draft_case(call)
     if request.method == "POST":
         try:

@@ -13,9 +13,10 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.cache import never_cache
 
 from skillapp.access.actor import Actor, Right, Role
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.access.keys import create_key
 from skillapp.access.names import key_name_warnings, refuse_confusing_name
+from skillapp.access.teams import skills_allowed
 from skillapp.agent.available_skills import AvailableSkills
 from skillapp.calllog.otlp.counts import read_arrivals, read_refused
 from skillapp.calllog.record import Source
@@ -34,6 +35,7 @@ from skillapp.web.discovery.client_settings import (
 from skillapp.web.playground.examples import example_arguments, worked_examples
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_choice import team_field
 
 MANY_TOOLS = 40
 _RECENT_CALLS = 5_000
@@ -47,8 +49,13 @@ class KeyForm(forms.Form):
         help_text=_("Its calls are logged under this name. It may call every public skill."),
     )
 
+    def __init__(self, actor: Actor, data: Any = None) -> None:
+        super().__init__(data)
+        if team := team_field(actor, Right.ADMINISTER):
+            self.fields["team"] = team
 
-@page(Right.VIEW)
+
+@page(Right.VIEW, anywhere=True)
 @never_cache
 def connect(request: PageRequest) -> HttpResponse:
     snapshot, base = current_runtime().snapshot, _base_url(request)
@@ -76,12 +83,12 @@ def connect(request: PageRequest) -> HttpResponse:
         "call_tools": call and curl_tool_calls(base, call),
         "install": f"npx skills add {shlex.quote(base)}",
         "public_index": snapshot.policy.public_index,
-        "last_call": _last_mcp_call(),
+        "last_call": _last_mcp_call(request.actor),
     }
     return render(request, "discovery/connect.html", context | _key_step(request))
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 @never_cache
 def connect_traces(request: PageRequest) -> HttpResponse:
     base = _base_url(request)
@@ -89,7 +96,7 @@ def connect_traces(request: PageRequest) -> HttpResponse:
     return render(request, "discovery/connect_traces.html", context | _key_step(request))
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def arrivals(request: PageRequest) -> HttpResponse:
     return render(request, "discovery/arrivals.html", _arrivals(request))
 
@@ -105,15 +112,17 @@ def _base_url(request: PageRequest) -> str:
 def _key_step(request: PageRequest) -> dict[str, Any]:
     if request.method == "POST":
         return {"export_key": f"export {KEY}={shlex.quote(_new_key(request))}"}
-    return {"key_form": KeyForm()}
+    return {"key_form": KeyForm(request.actor)}
 
 
 def _new_key(request: PageRequest) -> str:
-    authorize(request.actor, Right.ADMINISTER)
-    form = KeyForm(request.POST)
+    authorize(request.actor, Right.ADMINISTER, ANYWHERE)
+    form = KeyForm(request.actor, request.POST)
     with saving(form):
         refuse_confusing_name(key_name_warnings(form.cleaned_data["name"]))
-        return create_key(form.cleaned_data["name"], Role.AGENT, actor=request.actor)
+        return create_key(
+            form.cleaned_data["name"], Role.AGENT, actor=request.actor, team=form.cleaned_data.get("team")
+        )
 
 
 def _example_call(available: AvailableSkills, group: str) -> ToolCall | None:
@@ -127,10 +136,10 @@ def _example_call(available: AvailableSkills, group: str) -> ToolCall | None:
     return None
 
 
-def _last_mcp_call() -> Call | None:
+def _last_mcp_call(actor: Actor) -> Call | None:
     """Looks among the newest calls only, since the source column has no index."""
     newest = Call.objects.order_by("-seq").values_list("seq", flat=True).first() or 0
-    recent = Call.objects.filter(seq__gt=newest - _RECENT_CALLS, source=Source.MCP)
+    recent = Call.objects.filter(skills_allowed(actor, Right.VIEW), seq__gt=newest - _RECENT_CALLS, source=Source.MCP)
     return recent.only("id", "at", "skill", "caller", "outcome").order_by("-seq").first()
 
 

@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Actor, Right, Role
+from skillapp.access.authorization import OfTeam, allowed, authorize
 from skillapp.access.policy_store import read_policy
 from skillapp.calls.request import Caller
 from skillapp.catalog.lookup import get_skill
@@ -42,9 +43,10 @@ class PreviewForm(forms.Form):
     group = forms.ChoiceField(label=gettext_lazy("Open group"), required=False)
     budget = forms.IntegerField(label=gettext_lazy("Token budget"), required=False, min_value=1, max_value=1_000_000)
 
-    def __init__(self, data: Any, snapshot: Snapshot) -> None:
+    def __init__(self, data: Any, snapshot: Snapshot, actor: Actor) -> None:
         super().__init__(data)
-        self.actors = {known.actor.name: known.actor for known in snapshot.keys.values()}
+        keys = (known.actor for known in snapshot.keys.values())
+        self.actors = {key.name: key for key in keys if allowed(actor, Right.VIEW, OfTeam(key.team))}
         groups = sorted({skill.group for skill in snapshot.skills.values()} - {""})
         self._choose("key", _("Any agent key"), {name: name for name in sorted(self.actors)})
         self._choose("format", _("Context text"), {name: _("Tools: %s") % name for name in FORMATS})
@@ -79,13 +81,17 @@ class PreviewRow:
     pinned: bool
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def prompt_preview(request: PageRequest) -> HttpResponse:
     snapshot = current_runtime().snapshot
-    form = PreviewForm(request.GET, snapshot)
+    form = PreviewForm(request.GET, snapshot, request.actor)
     context = {
         "form": form,
-        "names": sorted(name for name, skill in snapshot.skills.items() if skill.stable),
+        "names": sorted(
+            name
+            for name, skill in snapshot.skills.items()
+            if skill.stable and allowed(request.actor, Right.OPERATE, name)
+        ),
         "pinned": snapshot.pinned,
         "catch_all": snapshot.policy.catch_all,
         "catch_all_form": CatchAllForm(),
@@ -134,11 +140,12 @@ def _preview(snapshot: Snapshot, asker: Asker, given: dict[str, Any]) -> dict[st
     }
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def pin(request: PageRequest) -> HttpResponseBase:
     form, pinned = PinForm(request.POST), "unpin" not in request.POST
     with saving(form, at="skill"):
+        authorize(request.actor, Right.OPERATE, form.cleaned_data["skill"])
         skill = get_skill(form.cleaned_data["skill"])
         if pinned and (skill.retired or skill.stable is None):
             message = _("%s has no version in service.") % skill.name

@@ -4,11 +4,12 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 from pydantic import Base64UrlBytes, BaseModel, ValidationError
 
+from skillapp.access.actor import Right
 from skillapp.calls.payloads import read_json
 from skillapp.catalog.comparison import as_text
 from skillapp.config.limits import MIB, Limits
@@ -20,7 +21,9 @@ from skillapp.spec.files import Executable, digest_of, digest_of_files, with_mod
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.sources.tree import DEFINITIONS
 from skillapp.web.playground.forms import CallerForm
+from skillapp.web.ui.guard import PageRequest
 from skillapp.web.ui.markup import markdown
+from skillapp.web.ui.team_choice import team_field
 from skillapp.web.workflows.graph import draft_graph
 
 MOST_EDITABLE_BYTES = 4 * MIB
@@ -44,15 +47,17 @@ class SentDraft(BaseModel):
     files: list[SentFile]
 
 
-def open_editor(request: HttpRequest, files: Mapping[str, str], *, note: str = "") -> HttpResponse:
+def open_editor(request: PageRequest, files: Mapping[str, str], *, note: str = "") -> HttpResponse:
     """The editor on a new skill that begins with these files."""
     return editor_page(request, Draft({path: text.encode() for path, text in files.items()}), note=note)
 
 
-def editor_page(request: HttpRequest, draft: Draft, **context: Any) -> HttpResponse:
+def editor_page(request: PageRequest, draft: Draft, **context: Any) -> HttpResponse:
     # What the browser keeps an unsaved draft under.
     subject = draft.skill or f"new/{digest_of_files(draft.files)[:16]}"
     context |= {"state": browser_state(draft), "keep_as": f"draft/{request.user.pk}/{subject}", "caller": CallerForm()}
+    if not draft.skill and (team := team_field(request.actor, Right.PUBLISH)):
+        context["team"] = team
     return render(request, "editor/editor.html", context | {"most_uploaded": MOST_UPLOADED_BYTES})
 
 

@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.teams import skills_allowed
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.queries import get_call, list_calls
 from skillapp.calllog.record import Source
@@ -26,33 +27,34 @@ from skillapp.web.playground.forms import CallerForm, DraftCall
 from skillapp.web.playground.schema_form import without_blanks
 from skillapp.web.skills.filters import matching, search_words
 from skillapp.web.ui.confirmation import confirm
-from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.guard import PageRequest, about_skill, page
 from skillapp.web.ui.markup import json_diff
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 def playground(request: PageRequest) -> HttpResponse:
     logged = get_call(request.GET["call"], actor=request.actor) if request.GET.get("call") else None
     if not logged and not request.GET.get("skill"):
         return _choose(request)
+    about_skill(request, logged.skill if logged else request.GET["skill"])
     draft = DraftCall.from_log(logged, request.GET) if logged else DraftCall.from_address(request.GET)
     context = _editor(draft) | _recent(request, draft) | {"logged": logged}
     return render(request, "playground/playground.html", context)
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def edit(request: PageRequest) -> HttpResponse:
-    draft = DraftCall.from_form(request.POST, current_runtime().limits)
+    draft = _posted(request)
     draft.take_example(request.POST.get("example", ""))
     draft.show_as(request.POST.get("show", ""))
     return render(request, "playground/request.html", _editor(draft))
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def run(request: PageRequest) -> HttpResponse:
-    draft = DraftCall.from_form(request.POST, current_runtime().limits)
+    draft = _posted(request)
     try:
         answers = _call(request, draft)
     except Refusal as refusal:
@@ -64,9 +66,16 @@ def run(request: PageRequest) -> HttpResponse:
     return render(request, "playground/result.html", context)
 
 
+def _posted(request: PageRequest) -> DraftCall:
+    if name := request.POST.get("skill"):
+        about_skill(request, name)
+    return DraftCall.from_form(request.POST, current_runtime().limits)
+
+
 def _choose(request: PageRequest) -> HttpResponse:
     query = search_words(request)
-    skills = Skill.objects.filter(retired=False).filter(kind__in=callable_kinds()).order_by("key")
+    skills = Skill.objects.filter(retired=False, kind__in=callable_kinds()).order_by("key")
+    skills = skills.filter(skills_allowed(request.actor, Right.CALL, "name"))
     shown = Paginator(matching(skills, query, request.actor), 20).get_page(request.GET.get("page"))
     return render(request, "playground/choose.html", {"query": query, "page": shown})
 

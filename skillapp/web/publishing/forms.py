@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from skillapp.access.actor import Actor, Right
 from skillapp.config.message import translated
 from skillapp.kinds.mcp.source import read_headers
 from skillapp.models.imports import Import
@@ -14,6 +16,7 @@ from skillapp.publishing.imports import receive_upload
 from skillapp.publishing.sources.files import Link, Source
 from skillapp.publishing.sources.links import parse_address
 from skillapp.spec.diagnostics import Unloadable
+from skillapp.web.ui.team_choice import team_field
 
 _LISTS = ("tags", "read", "write")
 _FIELDS = {
@@ -44,6 +47,11 @@ class SourceForm(forms.Form):
     )
     ref = forms.CharField(label=_("Branch, tag or commit"), required=False)
     subfolder = forms.CharField(label=_("Subfolder"), required=False)
+
+    def __init__(self, *given: Any, actor: Actor) -> None:
+        super().__init__(*given)
+        if team := team_field(actor, Right.PUBLISH, gettext("The new skills belong to it.")):
+            self.fields["team"] = team
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data

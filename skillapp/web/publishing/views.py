@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from skillapp.access.actor import Right
-from skillapp.access.authorization import allowed
+from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.secrets import missing_secrets
 from skillapp.errors import Refusal
 from skillapp.models.catalog import Skill
@@ -40,6 +40,7 @@ from skillapp.spec.model import Effects
 from skillapp.web.publishing.forms import AnswersForm, SourceForm
 from skillapp.web.ui.components import EFFECTS, kind_label
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.context import rights_in
 from skillapp.web.ui.forms import saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -73,10 +74,12 @@ def _to_report(request: PageRequest, record: Import) -> HttpResponse:
 
 @page(Right.PUBLISH, anywhere=True)
 def publish(request: PageRequest) -> HttpResponse:
-    form = SourceForm(request.POST, request.FILES) if request.method == "POST" else SourceForm()
+    posted = (request.POST, request.FILES) if request.method == "POST" else ()
+    form = SourceForm(*posted, actor=request.actor)
     if form.is_valid():
+        options = replace(_options(request), team=form.cleaned_data.get("team") or None)
         try:
-            return _to_report(request, add_source(form.source(), Answers(), _options(request), actor=request.actor))
+            return _to_report(request, add_source(form.source(), Answers(), options, actor=request.actor))
         except Refusal as refusal:
             show_refusal(form, refusal, at="file" if form.cleaned_data["file"] else "url")
     sources = Paginator(known_sources(actor=request.actor), 20).get_page(request.GET.get("page"))
@@ -94,8 +97,11 @@ def show_import(request: PageRequest, number: int) -> HttpResponse:
         return render(request, "publishing/progress.html", context) if is_running else HttpResponseClientRefresh()
     source, template = source_again(record), "publishing/import.html"
     context |= {"can_repeat": source is not None, "found": _HOLDS[Import.Holds(record.holds)]}
+    context["can"] = rights_in(request.actor, record.team)
     if source and (record.dry_run or record.error):
-        context["form"] = AnswersForm.about(record, can_prune=allowed(request.actor, Right.OPERATE))
+        context["form"] = AnswersForm.about(
+            record, can_prune=allowed(request.actor, Right.OPERATE, OfTeam(record.team))
+        )
     if record.report:
         report = Report.model_validate(record.report)
         disabled = set(Skill.objects.filter(enabled=False).values_list("name", flat=True))
@@ -127,7 +133,7 @@ def _preview(request: PageRequest, record: Import, report: Report) -> dict[str, 
         "states": [(state, label, counts[state]) for state, label in _STATES.items() if counts[state]],
         "tickable": len(rows) - counts["refused"],
         "ticked": sum(row["ticked"] for row in rows),
-        "unset": [] if record.holds == Import.Holds.MCP_CONFIG else missing_secrets(secrets),
+        "unset": [] if record.holds == Import.Holds.MCP_CONFIG else missing_secrets(secrets, record.team),
         "reason": request.session.get("import_reason", {}).get(str(record.pk), ""),
     }
 

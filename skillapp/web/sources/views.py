@@ -19,7 +19,7 @@ from skillapp.publishing.sources.import_report import ImportReport, is_for_opera
 from skillapp.publishing.sources.importing import refresh_source
 from skillapp.publishing.sources.local_folders import set_folders
 from skillapp.publishing.sources.registry import SOURCE_TYPES
-from skillapp.publishing.sources.store import forget_source, known_terms, list_sources
+from skillapp.publishing.sources.store import forget_source, known_terms, list_sources, team_of_source
 from skillapp.publishing.waiting import waiting_in_files
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import ChangesForm, saving
@@ -61,6 +61,7 @@ def former_page(request: PageRequest) -> HttpResponse:
 @page(Right.OPERATE, anywhere=True)
 @require_POST
 def folders(request: PageRequest, name: str) -> HttpResponse:
+    team_of_source(name, request.actor, Right.OPERATE)
     terms = known_terms(name).model_dump()
     form = _folders_form(name, terms, request.POST)
     if form is None:
@@ -89,7 +90,8 @@ def refresh(request: PageRequest, name: str) -> HttpResponse:
 @page(Right.OPERATE, anywhere=True)
 @require_POST
 def forget(request: PageRequest, name: str) -> HttpResponse:
-    words = {"name": known_terms(name).name}
+    team_of_source(name, request.actor, Right.OPERATE)
+    words = {"name": name}
     follows = gettext("Its skills stay in service, and are no longer refreshed.")
     reason = confirm(request, _("Forget %(name)s?") % words, follows, label=gettext("Forget"), danger=True)
     forget_source(name, actor=request.actor, reason=reason)

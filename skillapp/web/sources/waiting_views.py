@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
 from skillapp.access.actor import Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, allowed, authorize
 from skillapp.catalog.lifecycle import running_rollout
 from skillapp.config.message import Message
 from skillapp.errors import Conflict
@@ -39,8 +39,9 @@ def waiting(request: PageRequest) -> HttpResponse:
         return redirect("sources")
     review = review_waiting(source, actor=request.actor)
     if request.method != "POST":
-        return render(request, "sources/waiting.html", _context(review))
-    authorize(request.actor, Right.OPERATE)
+        operated = {each.name for each in review.waiting if allowed(request.actor, Right.OPERATE, each.name)}
+        return render(request, "sources/waiting.html", _context(review) | {"operated": operated})
+    authorize(request.actor, Right.OPERATE, ANYWHERE)
     try:
         _report(request, _act(request, review))
     except Conflict as conflict:
