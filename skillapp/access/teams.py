@@ -15,6 +15,7 @@ from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import ApiKey, AuditEntry, User
 from skillapp.models.alerts import AlertRule, Silence
 from skillapp.models.fields import storable
+from skillapp.models.imports import Import
 from skillapp.models.teams import Membership, SkillTeam, Team
 
 _NAME = re.compile(r"[^\W_][\w-]{0,39}")
@@ -41,6 +42,7 @@ def delete_team(name: str, *, actor: Actor, reason: str = "") -> None:
         for table in (Membership, Silence, AlertRule):
             table.objects.filter(team=name).delete()
         ApiKey.objects.filter(team=name).exclude(revoked_at=None).update(team="")
+        Import.objects.filter(team=name).update(team="")
         models = apps.get_app_config("skillapp").get_models()
         tables = [model for model in models if hasattr(model, "team") and model is not AuditEntry]
         if any(model._default_manager.filter(team=name).exists() for model in tables):

@@ -12,7 +12,9 @@ from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.samples import erased_with
 from skillapp.config.message import Message
 from skillapp.errors import Forbidden
+from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill
+from skillapp.models.fields import storable
 from skillapp.models.teams import SkillTeam
 from skillapp.spec.model import name_key
 
@@ -39,9 +41,9 @@ class Ownership:
             return owner
         if skill and skill.sample and replaces_sample and owner in ("", self.team):
             self._require_unused(skill)
-        elif owner != self.team and (owner or skill or find_logged_skill(name)):
+        elif owner != self.team and (owner or skill or has_history(name)):
             raise _not_ours(skill.name if skill else name, owner, published=skill is not None)
-        if skill and skill.name != name and find_logged_skill(name) and (other := team_of_skill(name)) != self.team:
+        if skill and skill.name != name and has_history(name) and (other := team_of_skill(name)) != self.team:
             raise _not_ours(name, other, published=False)
         return self.team
 
@@ -57,6 +59,11 @@ class Ownership:
                 ),
                 hint=Message("Choose another name."),
             )
+
+
+def has_history(name: str) -> bool:
+    """A draft's trial runs are calls too, though they make no skill known."""
+    return find_logged_skill(name) is not None or Call.objects.filter(skill=storable(name)).exists()
 
 
 def of_team(team: str, column: str = "name") -> Q:

@@ -40,7 +40,7 @@ from skillapp.spec.model import Effects
 from skillapp.web.publishing.forms import AnswersForm, SourceForm
 from skillapp.web.ui.components import EFFECTS, kind_label
 from skillapp.web.ui.confirmation import confirm
-from skillapp.web.ui.context import rights_in
+from skillapp.web.ui.context import rights_over
 from skillapp.web.ui.forms import saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -97,7 +97,7 @@ def show_import(request: PageRequest, number: int) -> HttpResponse:
         return render(request, "publishing/progress.html", context) if is_running else HttpResponseClientRefresh()
     source, template = source_again(record), "publishing/import.html"
     context |= {"can_repeat": source is not None, "found": _HOLDS[Import.Holds(record.holds)]}
-    context["can"] = rights_in(request.actor, record.team)
+    context["can"] = rights_over(request.actor, OfTeam(record.team))
     if source and (record.dry_run or record.error):
         context["form"] = AnswersForm.about(
             record, can_prune=allowed(request.actor, Right.OPERATE, OfTeam(record.team))

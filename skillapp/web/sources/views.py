@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.authorization import OfTeam
 from skillapp.config.message import Message
 from skillapp.config.settings import read_settings
 from skillapp.errors import NotFound
@@ -22,6 +23,7 @@ from skillapp.publishing.sources.registry import SOURCE_TYPES
 from skillapp.publishing.sources.store import forget_source, known_terms, list_sources, team_of_source
 from skillapp.publishing.waiting import waiting_in_files
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.context import rights_over
 from skillapp.web.ui.forms import ChangesForm, saving
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -124,7 +126,15 @@ def _show(request: PageRequest, report: ImportReport | None) -> HttpResponse:
     known = list_sources(actor=request.actor)
     context: dict[str, Any] = {
         "report": report,
-        "sources": [(each, SOURCE_TYPES[each.type], _folders_form(each.name, each.terms)) for each in known],
+        "sources": [
+            (
+                each,
+                SOURCE_TYPES[each.type],
+                _folders_form(each.name, each.terms),
+                rights_over(request.actor, OfTeam(each.team)),
+            )
+            for each in known
+        ],
         "files": list(waiting_in_files(actor=request.actor).items()),
         "minutes": read_settings().source_refresh_minutes,
     }
