@@ -230,10 +230,10 @@ def test_a_source_that_is_down_or_hangs_costs_no_other(console, server, monkeypa
     Source.objects.filter(name="hung").update(tried_at=F("tried_at") - timedelta(days=1))
     answer, read = threading.Event(), RemoteMcp.read
 
-    def slowly(self, terms):
+    def slowly(self, terms, team):
         if terms.name == "hung":
             answer.wait(30)
-        return read(self, terms)
+        return read(self, terms, team)
 
     monkeypatch.setattr(RemoteMcp, "read", slowly)
     server.tools[0]["description"] = CHANGED
