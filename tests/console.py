@@ -133,9 +133,7 @@ class Console:
 
     def member(self, name, **roles):
         """A user with no role over the console, and these roles in teams: `member("ana", billing="operator")`."""
-        user = create_user(name, Role.VIEWER, PASSWORD, actor=ADMIN)
-        user.role = ""
-        user.save()
+        user = create_user(name, "none", PASSWORD, actor=ADMIN)
         for team, role in roles.items():
             self.team(team)
             set_member(team, user, Role(role), actor=ADMIN)
