@@ -48,7 +48,7 @@ _RUNNING: _Readers = {
 _SHARED = {"name", "description", "version", *_DESCRIBING, *_EXPOSING}
 KNOWN_FIELDS = _SHARED | {"parameters", "returns", "expect", *_RUNNING}
 # These are the console's to set. Their warnings are not lint, so strict mode does not refuse what it accepted before.
-_BELONG_ELSEWHERE = {
+_BELONG_ELSEWHERE: dict[str, str] = {
     "owner": Message("Set it on the skill's Runtime tab, or under `skills` in the file of `skill-console apply`."),
     "team": Message("Publish with that team's key, or set it under `skills` in the file of `skill-console apply`."),
     "alerts": Message("Add rules on the Alerts page, or under `alert_rules` in the file of `skill-console apply`."),
