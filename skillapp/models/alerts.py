@@ -91,7 +91,7 @@ class Silence(models.Model):
     reason = models.TextField(blank=True)
     by = models.CharField(max_length=150)
 
-    def covers(self, alert: Alert, team: str = "") -> bool:
+    def covers(self, alert: Alert, team: str) -> bool:
         """`team` is that of the alert's skill or source."""
         return self.skill in ("", alert.skill) and self.team in ("", team) and self.rule_id in (None, alert.rule_id)
 

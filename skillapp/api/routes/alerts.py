@@ -14,19 +14,24 @@ from skillapp.calllog.storage import fitted
 from skillapp.models.alerts import AlertRule, Channel, Delivery, Silence
 from skillapp.monitoring.alerts import channels, deliveries, evaluation, rules, silences
 from skillapp.monitoring.alerts.conditions import Measure
+from skillapp.monitoring.alerts.ownership import teams_named
 from skillapp.monitoring.alerts.targets import Line, Target
 
 router = Router(tags=["Alerts"])
 
-VIEWER, OPERATOR, ADMIN = ApiKey(Right.VIEW), ApiKey(Right.OPERATE), ApiKey(Right.ADMINISTER)
+VIEWER, OPERATOR = ApiKey(Right.VIEW, anywhere=True), ApiKey(Right.OPERATE, anywhere=True)
 
 
-class AlertListing(Paging):
+class TeamListing(Paging):
+    team: str = ""
+
+
+class AlertListing(TeamListing):
     firing: bool | None = None
     skill: str = ""
 
 
-class DeliveryListing(Paging):
+class DeliveryListing(TeamListing):
     state: Delivery.State | None = None
 
 
@@ -60,6 +65,7 @@ class ChannelChange(Target):
     name: Line = ""
     alerts: bool = True
     weekly_review: bool = False
+    team: Line = ""
 
 
 class ShownChannel(BaseModel):
@@ -69,6 +75,7 @@ class ShownChannel(BaseModel):
     destination: str = Field(description="The host, or the recipients.")
     alerts: bool
     weekly_review: bool
+    team: str
 
 
 class NewChannel(ShownChannel):
@@ -78,6 +85,7 @@ class NewChannel(ShownChannel):
 class ShownSilence(BaseModel):
     id: int
     skill: str
+    team: str
     rule: int | None
     until: datetime
     reason: str
@@ -104,7 +112,7 @@ class ShownDelivery(BaseModel):
 @router.get("/alerts", auth=VIEWER, response=Page[ShownAlert])
 def list_alerts(request: ApiRequest, listing: Query[AlertListing]) -> dict[str, Any]:
     """Newest first, as are the other lists here."""
-    alerts = evaluation.list_alerts(actor=request.auth)
+    alerts = evaluation.list_alerts(actor=request.auth, teams=teams_named(listing.team))
     if listing.firing is not None:
         alerts = alerts.filter(ended_at__isnull=listing.firing)
     return _page(
@@ -113,8 +121,8 @@ def list_alerts(request: ApiRequest, listing: Query[AlertListing]) -> dict[str, 
 
 
 @router.get("/alerts/rules", auth=VIEWER, response=Page[ShownRule])
-def list_rules(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    return _page(paging, rules.all_rules(), _shown_rule)
+def list_rules(request: ApiRequest, paging: Query[TeamListing]) -> dict[str, Any]:
+    return _page(paging, rules.list_rules(actor=request.auth, teams=teams_named(paging.team)), _shown_rule)
 
 
 @router.post("/alerts/rules", auth=OPERATOR, response=ShownRule)
@@ -134,8 +142,8 @@ def delete_rule(request: ApiRequest, id: int) -> HttpResponse:
 
 
 @router.get("/alerts/silences", auth=VIEWER, response=Page[ShownSilence])
-def list_silences(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    return _page(paging, silences.active_silences(), _shown_silence)
+def list_silences(request: ApiRequest, paging: Query[TeamListing]) -> dict[str, Any]:
+    return _page(paging, silences.list_silences(actor=request.auth, teams=teams_named(paging.team)), _shown_silence)
 
 
 @router.post("/alerts/silences", auth=OPERATOR, response=ShownSilence)
@@ -150,22 +158,23 @@ def end_silence(request: ApiRequest, id: int) -> HttpResponse:
 
 
 @router.get("/alerts/channels", auth=VIEWER, response=Page[ShownChannel])
-def list_channels(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
-    return _page(paging, Channel.objects.all(), _shown_channel)
+def list_channels(request: ApiRequest, paging: Query[TeamListing]) -> dict[str, Any]:
+    return _page(paging, channels.list_channels(actor=request.auth, teams=teams_named(paging.team)), _shown_channel)
 
 
-@router.post("/alerts/channels", auth=ADMIN, response=NewChannel)
+@router.post("/alerts/channels", auth=OPERATOR, response=NewChannel)
 def create_channel(request: ApiRequest, body: channels.ChannelTerms) -> dict[str, Any]:
+    """A shared channel takes an admin, also to change or delete. A team's takes an operator of that team."""
     channel, secret = channels.create_channel(body.model_dump(), actor=request.auth)
     return _shown_channel(channel) | {"secret": secret}
 
 
-@router.patch("/alerts/channels/{int:id}", auth=ADMIN, response=ShownChannel)
+@router.patch("/alerts/channels/{int:id}", auth=OPERATOR, response=ShownChannel)
 def change_channel(request: ApiRequest, id: int, body: ChannelChange) -> dict[str, Any]:
     return _shown_channel(channels.change_channel(id, body.model_dump(exclude_unset=True), actor=request.auth))
 
 
-@router.delete("/alerts/channels/{int:id}", auth=ADMIN, response={204: None})
+@router.delete("/alerts/channels/{int:id}", auth=OPERATOR, response={204: None})
 def delete_channel(request: ApiRequest, id: int) -> HttpResponse:
     channels.delete_channel(id, actor=request.auth)
     return HttpResponse(status=204)
@@ -179,7 +188,7 @@ def send_test_notice(request: ApiRequest, id: int) -> dict[str, Any]:
 
 @router.get("/alerts/deliveries", auth=VIEWER, response=Page[ShownDelivery])
 def list_deliveries(request: ApiRequest, listing: Query[DeliveryListing]) -> dict[str, Any]:
-    found = deliveries.list_deliveries(actor=request.auth)
+    found = deliveries.list_deliveries(actor=request.auth, teams=teams_named(listing.team))
     return _page(listing, found.filter(state=listing.state) if listing.state else found, shown_delivery)
 
 

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from skillapp.cli.home import open_home
+from skillapp.access.actor import Actor
 from skillapp.cli.output import AsJson
+from skillapp.cli.remote import Key, Url, connect, route
 from skillapp.errors import Refusal
 
 app = typer.Typer()
@@ -22,19 +23,29 @@ def report(
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False, help="Instead of stdout.")] = None,
     section: Annotated[str, typer.Option(help="For CSV: one table, such as skills or findings.")] = "",
+    team: Annotated[str, typer.Option(help="Only this team's skills.", show_default=False)] = "",
     as_json: AsJson = False,
+    url: Url = "",
+    key: Key = "",
 ) -> None:
     """Write the weekly review: what to fix, who should, and each skill against the week before."""
     if as_json and format not in (None, "json"):
         raise typer.BadParameter(f"--json and --format {format} ask for different things.")
-    actor = open_home()
-    from skillapp.monitoring.review.export import Format, write_review
-    from skillapp.monitoring.review.weekly import weekly_review
-    from skillapp.monitoring.review.weeks import read_week
-
     named = "json" if as_json else format or _SUFFIXES.get(output.suffix.lower() if output else "", "md")
-    chosen = Format.MARKDOWN if named == "markdown" else Format(named)
-    content = write_review(weekly_review(read_week(week), actor=actor), chosen, section)
+    chosen = "md" if named == "markdown" else named
+
+    def here(actor: Actor) -> list[bytes]:
+        from skillapp.monitoring.alerts.ownership import teams_named
+        from skillapp.monitoring.review.export import Format, write_review
+        from skillapp.monitoring.review.weekly import weekly_review
+        from skillapp.monitoring.review.weeks import read_week
+
+        review = weekly_review(read_week(week), actor=actor, teams=teams_named(team))
+        return [write_review(review, Format(chosen), section)]
+
+    # A server reads an escaped slash as a slash, and a day may be written as 2026/12/7.
+    path = route("reviews", week.strip().replace("/", "-") or "last", "file")
+    content = b"".join(connect(url, key).download(here, path, format=chosen, section=section, team=team))
     if output is None:
         sys.stdout.buffer.write(content)
         return

@@ -6,17 +6,20 @@ from collections.abc import Collection, Mapping
 from ipaddress import ip_address
 from typing import Any
 
+from django.db.models import QuerySet
 from pydantic import Field, ValidationError
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize
 from skillapp.access.encryption import Undecryptable, decrypt, encrypt
 from skillapp.access.policy_store import read_policy
+from skillapp.access.teams import team_for_new, team_names
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.execution.network_guard import address_refusal, host_refusal
 from skillapp.models.alerts import Channel
+from skillapp.monitoring.alerts.ownership import Owners, Teams, readable_teams
 from skillapp.monitoring.alerts.targets import (
     MAIL_FIELDS,
     WEBHOOK_SECRET_PREFIX,
@@ -27,7 +30,7 @@ from skillapp.monitoring.alerts.targets import (
 )
 from skillapp.monitoring.review.weeks import due_week
 
-_SHOWN = ("name", "kind", "destination", "alerts", "weekly_review")
+_SHOWN = ("name", "kind", "destination", "alerts", "weekly_review", "team")
 
 
 class ChannelTerms(Target):
@@ -35,6 +38,26 @@ class ChannelTerms(Target):
     kind: Channel.Kind
     alerts: bool = Field(True, description="It gets the notices of every rule that names no channels.")
     weekly_review: bool = False
+    team: Line | None = Field(None, description="It then gets only that team's notices. By default the key's team.")
+
+
+def _right_to_manage(team: str) -> Right:
+    """A shared channel gets every team's notices, so it takes an admin. A team's operators manage its own."""
+    return Right.OPERATE if team else Right.ADMINISTER
+
+
+def authorize_managing(team: str, *, actor: Actor) -> None:
+    authorize(actor, _right_to_manage(team), OfTeam(team))
+
+
+def managed_teams(actor: Actor) -> list[str]:
+    """Returns the teams whose channels the actor may add and change, with "" for the shared ones."""
+    return [team for team in ("", *team_names()) if allowed(actor, _right_to_manage(team), OfTeam(team))]
+
+
+def list_channels(*, actor: Actor, teams: Teams = None) -> QuerySet[Channel]:
+    shown, channels = readable_teams(actor, teams), Channel.objects.order_by("name")
+    return channels if shown is None else channels.filter(team__in=shown)
 
 
 def get_channel(id: int) -> Channel:
@@ -59,21 +82,22 @@ def editable_terms(channel: Channel) -> dict[str, Any]:
 
 def create_channel(given: Mapping[str, Any], *, actor: Actor) -> tuple[Channel, str]:
     """Also returns the secret that was made for a webhook, if none was given. It cannot be read again."""
-    authorize(actor, Right.ADMINISTER)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     terms, made = _read(given), ""
     if terms.kind == Channel.Kind.WEBHOOK and not terms.secret:
         terms.secret = made = WEBHOOK_SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     with audited_change(actor, "channel.create", terms.name) as change:
-        channel = Channel()
+        channel = Channel(team=_authorized_team(terms.team, actor))
         _save(channel, terms)
-        change.after = _state(channel)
+        change.after, change.team = _state(channel), channel.team
     return channel, made
 
 
 def change_channel(id: int, given: Mapping[str, Any], *, actor: Actor) -> Channel:
-    authorize(actor, Right.ADMINISTER)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     with audited_change(actor, "channel.change", get_channel(id).name) as change:
         channel = get_channel(id)
+        authorize_managing(channel.team, actor=actor)
         change.before, stored = _state(channel), _stored_terms(channel)
         terms = _read(stored | dict(given))
         if terms.kind != channel.kind:
@@ -82,27 +106,38 @@ def change_channel(id: int, given: Mapping[str, Any], *, actor: Actor) -> Channe
             raise wrong_field(
                 "secret", Message("Give the password again, so that it goes only to a server that you meant.")
             )
+        if terms.team not in (None, channel.team):
+            channel.team = _authorized_team(terms.team, actor)
         _save(channel, terms)
+        change.team = channel.team
         replaced = [name for name in Target.model_fields if getattr(terms, name) != stored[name]]
         change.after = _state(channel) | ({"replaced": replaced} if replaced else {})
     return channel
 
 
 def delete_channel(id: int, *, actor: Actor, reason: str = "") -> None:
-    authorize(actor, Right.ADMINISTER)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     with audited_change(actor, "channel.delete", get_channel(id).name, reason) as change:
         channel = get_channel(id)
+        authorize_managing(channel.team, actor=actor)
         require_unused(channel)
-        change.before = _state(channel)
+        change.before, change.team = _state(channel), channel.team
         channel.delete()
 
 
 def require_unused(channel: Channel) -> None:
-    if rule := channel.rules.first():
+    owners = Owners()
+    if rule := next((rule for rule in channel.rules.order_by("pk") if owners.may_name(rule, channel)), None):
         raise Conflict(
             Message("The rule {rule!r} sends to {channel}.", rule=rule.name, channel=channel.name),
             hint=Message("Take the channel off it first."),
         )
+
+
+def _authorized_team(wanted: str | None, actor: Actor) -> str:
+    team = team_for_new(actor, Right.OPERATE, wanted)
+    authorize_managing(team, actor=actor)
+    return team
 
 
 def _read(given: Mapping[str, Any]) -> ChannelTerms:
@@ -144,4 +179,4 @@ def _refusal_as_address(host: str) -> str:
 
 
 def _state(channel: Channel) -> dict[str, Any]:
-    return {name: getattr(channel, name) for name in _SHOWN}
+    return {name: getattr(channel, name) for name in _SHOWN if name != "team" or channel.team}

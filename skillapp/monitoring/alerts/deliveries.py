@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
 from skillapp.access.encryption import Undecryptable
 from skillapp.access.policy_store import read_policy, read_proxy
 from skillapp.config.message import Message, joined
@@ -25,6 +25,7 @@ from skillapp.models.fields import storable
 from skillapp.monitoring.alerts.channels import get_channel, target_of
 from skillapp.monitoring.alerts.formats import POSTS
 from skillapp.monitoring.alerts.notices import Notice, NoticeType, Undelivered
+from skillapp.monitoring.alerts.ownership import Owners, Teams, readable_teams
 from skillapp.monitoring.alerts.targets import Target
 from skillapp.spec.schema.formatting import shortened
 
@@ -39,31 +40,39 @@ _CONCURRENCY = 8
 logger = logging.getLogger(__name__)
 
 
-def queue(notice: Notice, channel: Channel, alert: Alert | None = None) -> Delivery:
+def queue(notice: Notice, channel: Channel, alert: Alert | None = None, *, about: list[str] | None = None) -> Delivery:
+    """A team's channel gets it only while its alert's skill, or all that it is `about`, belongs to that team."""
     needed = replace(
         notice,
         data=notice.data if channel.kind == Channel.Kind.WEBHOOK else {},
         files=notice.files if channel.kind == Channel.Kind.EMAIL else {},
     )
-    return channel.deliveries.create(alert=alert, event=notice.event, title=notice.title, notice=asdict(needed))
+    content = {"event": notice.event, "title": notice.title, "notice": asdict(needed)}
+    return channel.deliveries.create(alert=alert, about=[alert.skill] if alert else about, **content)
 
 
-def list_deliveries(*, actor: Actor) -> QuerySet[Delivery]:
-    authorize(actor, Right.VIEW)
-    return Delivery.objects.select_related("channel").defer("notice").order_by("-pk")
+def list_deliveries(*, actor: Actor, teams: Teams = None) -> QuerySet[Delivery]:
+    """A team's are those to its channels, without what they tell of a skill that it has since handed over."""
+    deliveries = Delivery.objects.select_related("channel").defer("notice").order_by("-pk")
+    if (shown := readable_teams(actor, teams)) is None:
+        return deliveries
+    own, owners = deliveries.filter(channel__team__in=shown), Owners()
+    return own.exclude(pk__in=[pk for pk, about in own.values_list("pk", "about") if not owners.within(shown, about)])
 
 
-def stuck_delivery(channel: Channel) -> Delivery | None:
+def stuck_delivery(channel: Channel, deliveries: QuerySet[Delivery]) -> Delivery | None:
     """Returns a notice that waits for another attempt, or else the last one to be tried if it failed."""
-    tried = channel.deliveries.exclude(attempts=[]).defer("notice").order_by("-pk")
+    tried = deliveries.filter(channel=channel).exclude(attempts=[])
     delivery = tried.filter(state=Delivery.State.PENDING).first() or tried.first()
     return delivery if delivery and delivery.error else None
 
 
 def why_withheld(delivery: Delivery) -> str:
-    """Says why a failed notice would mislead its receiver by now, or returns "" if it is still true."""
-    alert = delivery.alert
-    if alert is None or alert.ended_at is None or delivery.state != Delivery.State.FAILED:
+    """Says why a failed notice would mislead its receiver by now or is no longer theirs, or else returns ""."""
+    alert, failed = delivery.alert, delivery.state == Delivery.State.FAILED
+    if failed and _of_another_team(delivery):
+        return Message("This notice is withheld, because it tells of what does not belong to the channel's team.")
+    if alert is None or alert.ended_at is None or not failed:
         return ""
     if delivery.event == NoticeType.FIRING:
         return Message("This notice is withheld, because its alert has ended.")
@@ -79,29 +88,35 @@ def deliver_due() -> None:
     due = _pending().filter(~Exists(earlier), due_at__lte=timezone.now())
     firsts = dict(due.order_by("-pk").values_list("channel", "pk"))
     claimed = [pk for pk in list(firsts.values())[:_CONCURRENCY] if _claim(pk)]
-    if claimed:
-        _attempt(list(Delivery.objects.filter(pk__in=claimed).select_related("channel")))
+    deliveries = list(Delivery.objects.filter(pk__in=claimed).select_related("channel"))
+    if withheld := [delivery.pk for delivery in deliveries if _of_another_team(delivery)]:
+        Delivery.objects.filter(pk__in=withheld).update(state=Delivery.State.FAILED)
+    if sendable := [delivery for delivery in deliveries if delivery.pk not in withheld]:
+        _attempt(sendable)
 
 
 def send_test(channel_id: int, *, actor: Actor) -> Delivery:
     """Sends a test notice once, and waits for the answer."""
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     line = Message("{name} sent this to check the channel. Nothing is wrong.", name=actor.name)
     notice = Notice(NoticeType.TEST, Message("A test notice"), [line], public_url(reverse("alerts")))
     with audited_change(actor, "channel.test", get_channel(channel_id).name) as change:
-        delivery = queue(notice, get_channel(channel_id))
+        channel = get_channel(channel_id)
+        authorize(actor, Right.OPERATE, OfTeam(channel.team))
+        delivery = queue(notice, channel, about=[])
         _claim(delivery.pk)
-        change.after = {"delivery": delivery.pk}
+        change.after, change.team = {"delivery": delivery.pk}, channel.team
     _attempt([delivery])
     return delivery
 
 
 def retry_delivery(id: int, *, actor: Actor) -> Delivery:
     """Sends a failed notice again at once, and waits for the answer."""
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     delivery = Delivery.objects.select_related("channel").filter(pk=id).first()
     if delivery is None:
         raise NotFound(Message("There is no delivery {id}.", id=id))
+    authorize(actor, Right.OPERATE, OfTeam(delivery.channel.team))
     with audited_change(actor, "delivery.retry", delivery.channel.name) as change:
         if withheld := why_withheld(delivery):
             raise Conflict(withheld)
@@ -110,9 +125,15 @@ def retry_delivery(id: int, *, actor: Actor) -> Delivery:
             sent = delivery.state == Delivery.State.SENT
             message = Message("Delivery {id} is sent.", id=id) if sent else Message("Delivery {id} is pending.", id=id)
             raise Conflict(message, hint=Message("Only one that failed can be tried again."))
-        change.after = {"delivery": id}
+        change.after, change.team = {"delivery": id}, delivery.channel.team
     _attempt([delivery])
     return delivery
+
+
+def _of_another_team(delivery: Delivery) -> bool:
+    """A skill, a source or the channel itself may have changed hands since the notice was queued."""
+    team = delivery.channel.team
+    return bool(team) and not Owners().within([team], delivery.about)
 
 
 def _pending() -> QuerySet[Delivery]:

@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils.formats import date_format
 
+from skillapp.access.teams import skills_of_teams
 from skillapp.calllog.periods import DAY, QUARTER, WEEK, Period
 from skillapp.config.message import Message, joined
 from skillapp.health.advice import explain
@@ -17,7 +18,7 @@ from skillapp.health.diagnosis import Cause, Symptom, cause_of
 from skillapp.health.links import calls_path
 from skillapp.health.series import measures_by, measures_in
 from skillapp.models.alerts import Alert, AlertRule
-from skillapp.models.catalog import Skill
+from skillapp.models.catalog import Skill, Version
 from skillapp.models.releases import Rollout
 from skillapp.models.sources import Source
 from skillapp.monitoring.alerts.conditions import (
@@ -149,6 +150,8 @@ def _start_of(window: Period) -> str:
 
 
 def _only(rule: AlertRule) -> list[str] | None:
+    if rule.team:
+        return list(skills_of_teams([rule.team]))
     return [rule.skill] if rule.skill else None
 
 
@@ -165,11 +168,22 @@ def _sources(rule: AlertRule, firing: Mapping[Subject, Alert]) -> Iterator[Readi
         waiting = waiting_from(source)
         gone = sorted(Skill.objects.filter(name__in=source.gone, retired=False).values_list("name", flat=True))
         if waiting or gone:
-            evidence = alert.evidence if alert else describe_drift(source.name, waiting, gone)
+            evidence = _drift(source, waiting, gone, alert)
             path = f"{reverse('waiting')}?{urlencode({'source': source.name})}" if waiting else reverse("sources")
             yield Reading(subject, Judgement(RuleState.BREACHED, evidence), path)
         elif alert:
             yield Reading(subject, Judgement(RuleState.OK, Message("No change waits any longer.")), over=True)
+
+
+def _drift(source: Source, waiting: list[Version], gone: list[str], alert: Alert | None) -> str:
+    """The alert of a team's source leaves out the skills that have been handed to another team."""
+    names = {*gone, *(version.skill.name for version in waiting)}
+    own = names & skills_of_teams([source.team]).keys() if source.team else names
+    if alert and own == names:
+        return alert.evidence
+    if not own:
+        return Message("{name} has changed, but only for skills that belong to others.", name=source.name)
+    return describe_drift(source.name, [each for each in waiting if each.skill.name in own], sorted(own & set(gone)))
 
 
 def _releases(rule: AlertRule, firing: Mapping[Subject, Alert], now: datetime) -> Iterator[Reading]:

@@ -8,19 +8,21 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.snapshot import skill_not_found
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
-from skillapp.models.alerts import AlertRule
+from skillapp.models.alerts import AlertRule, Channel
 from skillapp.models.catalog import Skill
 from skillapp.models.sources import Source
 from skillapp.monitoring.alerts.channels import get_channels
 from skillapp.monitoring.alerts.conditions import Measure
+from skillapp.monitoring.alerts.ownership import Owners, Teams, authorize_change, readable_teams, team_to_store
 from skillapp.monitoring.alerts.targets import Line, wrong_field
 
 MOST_RULES = 200
+"""Each team may have this many too."""
 
 
 class Defaults(NamedTuple):
@@ -53,6 +55,7 @@ class RuleTerms(BaseModel):
     measure: Measure
     name: Line = Field("", max_length=100)
     skill: Line = Field("", description="Empty: each skill that has no rule of its own on this measure.")
+    team: Line | None = Field(None, description="With no skill: it covers that team's. By default the key's team.")
     threshold: Annotated[float, Field(ge=0, le=1e12)] | None = Field(
         None, description="A rate from 0 to 1, milliseconds, a number of calls, or for calls_change a factor."
     )
@@ -68,6 +71,11 @@ def all_rules() -> QuerySet[AlertRule]:
         defaults = (AlertRule(measure=measure, built_in=True, **DEFAULTS[measure]._asdict()) for measure in _BUILT_IN)
         AlertRule.objects.bulk_create(defaults, ignore_conflicts=True)
     return AlertRule.objects.prefetch_related("channels").order_by("pk")
+
+
+def list_rules(*, actor: Actor, teams: Teams = None) -> QuerySet[AlertRule]:
+    """The rules of the whole console are listed for every team, since they cover its skills too."""
+    return all_rules().filter(Owners().applying_to(readable_teams(actor, teams)))
 
 
 def add_source_rule() -> None:
@@ -94,50 +102,65 @@ def get_rule(id: int) -> AlertRule:
 
 def terms_of(rule: AlertRule) -> dict[str, Any]:
     terms = {name: getattr(rule, name) for name in RuleTerms.model_fields}
-    return terms | {"channels": sorted(channel.pk for channel in rule.channels.all())}
+    return terms | {"channels": sorted(channel.pk for channel in channels_of(rule))}
+
+
+def channels_of(rule: AlertRule, owners: Owners | None = None) -> list[Channel]:
+    """The channels that it names, without those of a team that has since handed its skill over."""
+    named = list(rule.channels.all())
+    if not any(channel.team for channel in named):
+        return named
+    owners = owners or Owners()
+    return [channel for channel in named if owners.may_name(rule, channel)]
 
 
 def create_rule(given: Mapping[str, Any], *, actor: Actor) -> AlertRule:
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     terms = _read(given)
-    authorize(actor, Right.OPERATE, terms.skill)
     with audited_change(actor, "rule.create", terms.name) as change:
-        if all_rules().count() >= MOST_RULES:
+        rule, owners = AlertRule(), Owners()
+        _settle_team(rule, terms, actor)
+        change.team = terms.team or owners.team_of(terms.skill)
+        if sum(owners.owner_of(other) == change.team for other in all_rules()) >= MOST_RULES:
             raise Conflict(
                 Message("There are already {most_rules} rules.", most_rules=MOST_RULES),
                 hint=Message("Delete one first."),
             )
-        rule = AlertRule()
-        change.after = _save(rule, terms)
+        change.after = _save(rule, terms, actor)
     return rule
 
 
 def change_rule(id: int, given: Mapping[str, Any], *, actor: Actor, reason: str = "") -> AlertRule:
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     with audited_change(actor, "rule.change", get_rule(id).name, reason) as change:
         rule = get_rule(id)
-        change.before = terms_of(rule)
-        terms = _read(change.before | dict(given))
-        for skill in (rule.skill, terms.skill):
-            authorize(actor, Right.OPERATE, skill)
+        owner = authorize_change(rule, actor=actor)
+        change.before = _state(rule)
+        terms = _read(terms_of(rule) | {"team": None} | dict(given))
+        if terms.team is None and not terms.skill:
+            terms.team = owner  # a team's rule that loses its skill does not spread to other teams
+        _settle_team(rule, terms, actor)
         if terms.measure != rule.measure:
             raise wrong_field("measure", Message("A rule's measure cannot change. Add another rule."))
         if rule.built_in and terms.skill:
             raise wrong_field("skill", Message("A built-in rule covers every skill. Add a rule for this one."))
-        change.after = _save(rule, terms)
+        if rule.built_in and terms.team:
+            raise wrong_field("team", Message("A built-in rule covers every team. Add a rule for this one."))
+        change.after = _save(rule, terms, actor)
+        change.team = Owners().owner_of(rule)
     return rule
 
 
 def delete_rule(id: int, *, actor: Actor, reason: str = "") -> None:
-    authorize(actor, Right.OPERATE)
+    authorize(actor, Right.OPERATE, ANYWHERE)
     with audited_change(actor, "rule.delete", get_rule(id).name, reason) as change:
         rule = get_rule(id)
-        authorize(actor, Right.OPERATE, rule.skill)
+        change.team = authorize_change(rule, actor=actor)
         if rule.built_in:
             raise Conflict(
                 Message("The rule {name!r} is built in.", name=rule.name), hint=Message("Switch it off instead.")
             )
-        change.before = terms_of(rule)
+        change.before = _state(rule)
         rule.delete()
 
 
@@ -172,12 +195,27 @@ def _check(measure: Measure, threshold: float, skill: str) -> None:
         raise wrong_field("skill", Message("Name the skill that must keep getting calls."))
 
 
-def _save(rule: AlertRule, terms: RuleTerms) -> dict[str, Any]:
+def _settle_team(rule: AlertRule, terms: RuleTerms, actor: Actor) -> None:
     if terms.skill != rule.skill:
         require_known_skill(terms.skill)
-    channels = get_channels(terms.channels)
+    terms.team = team_to_store(terms.skill, terms.team, actor=actor)
+
+
+def _save(rule: AlertRule, terms: RuleTerms, actor: Actor) -> dict[str, Any]:
+    channels, named = get_channels(terms.channels), channels_of(rule) if rule.pk else []
     for name, value in terms.model_dump(mode="json", exclude={"channels"}).items():
         setattr(rule, name, value)
+    owners = Owners()
+    for channel in channels:
+        if channel not in named:
+            authorize(actor, Right.OPERATE, OfTeam(channel.team))
+        if not owners.may_name(rule, channel):
+            names = {"channel": channel.name, "team": channel.team}
+            raise wrong_field("channels", Message("{channel} gets only the alerts of the team {team}.", **names))
     rule.save()
     rule.channels.set(channels)
-    return terms_of(rule)
+    return _state(rule)
+
+
+def _state(rule: AlertRule) -> dict[str, Any]:
+    return {name: value for name, value in terms_of(rule).items() if name != "team" or value}

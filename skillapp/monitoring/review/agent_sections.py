@@ -1,7 +1,8 @@
 """The review's sections on the dispatcher and on chains. Conversations in the chat playground are left out."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 from urllib.parse import urlencode
 
 from django.db.models import Count, F, Q, QuerySet
@@ -13,27 +14,47 @@ from skillapp.agent.dispatch.selection import normalized
 from skillapp.calllog.periods import Period
 from skillapp.calllog.record import Source
 from skillapp.models.agent import Dispatch, DispatchFeedback
+from skillapp.monitoring.review.facts import Reads
+from skillapp.monitoring.review.scope import EVERYTHING, Scope
 from skillapp.monitoring.review.sections import Cell, Column, Compared, Link, Section, Unit
 from skillapp.workflows.chains.logged import covering_workflows, find_chains
+from skillapp.workflows.chains.mining import Chain
 
 _ROWS = 10
 _CHAINS = 5
 _REQUESTS_READ = 2_000
 _FEW_MARKS = 20
 
+T = TypeVar("T")
+Tally = dict[str, tuple[int, int]]
+"""By the right skill: the dispatches that chose it, and all those with feedback."""
 
-def dispatch_sections(week: Period, before: Period) -> Iterator[Section]:
-    if _dispatches(week).exists() or _marks(week).exists():
-        yield _accuracy(week, before)
-        yield _spread(week, before)
+
+def dispatch_sections(
+    week: Period, before: Period, scope: Scope = EVERYTHING, reads: Reads | None = None
+) -> Iterator[Section]:
+    reads, whole = reads or Reads(), scope.readable is None
+    if whole and not (_dispatches(week).exists() or _marks(week).exists()):
+        return
+    marks = [_within(scope, reads.once(_tally, period)) for period in (week, before)]
+    choices = [Counter(_within(scope, reads.once(_choices, period))) for period in (week, before)]
+    if whole or marks[0] or choices[0]:
+        yield _accuracy(week, *marks)
+        yield _spread(week, *choices)
+    if whole:  # a request that found no skill is no team's
         yield _unserved(week)
 
 
-def chain_sections(week: Period, before: Period) -> Iterator[Section]:
-    chains = find_chains(week, actor=SYSTEM).chains[:_CHAINS]
+def chain_sections(
+    week: Period, before: Period, scope: Scope = EVERYTHING, reads: Reads | None = None
+) -> Iterator[Section]:
+    """The log is mined once for all readers. Each gets the chains that keep to the skills which they may view."""
+    every_chain = (reads or Reads()).once(_chains, week)
+    chains = [chain for chain in every_chain if all(map(scope.reads, chain.skills))][:_CHAINS]
     if not chains:
         return
     page = f"{reverse('chains')}?{urlencode({'from': week.starts_at.isoformat(), 'to': week.ends_at.isoformat()})}"
+    page += scope.query
     yield Section(
         "chains",
         _("Chains that could be workflows"),
@@ -46,16 +67,26 @@ def chain_sections(week: Period, before: Period) -> Iterator[Section]:
             Column("workflows", _("Already in")),
         ],
         rows=[
-            [Link(" → ".join(one.skills), page), one.count, one.turns_saved, ", ".join(covering_workflows(one))]
-            for one in chains
+            [Link(" → ".join(one.skills), page), one.count, one.turns_saved, _workflows(one, scope)] for one in chains
         ],
         link=Link(_("All chains"), page),
     )
 
 
-def _accuracy(week: Period, before: Period) -> Section:
+def _chains(week: Period) -> list[Chain]:
+    return find_chains(week, actor=SYSTEM).chains
+
+
+def _workflows(chain: Chain, scope: Scope) -> str:
+    return ", ".join(filter(scope.reads, covering_workflows(chain)))
+
+
+def _within(scope: Scope, by_skill: Mapping[str, T]) -> dict[str, T]:
+    return {skill: value for skill, value in by_skill.items() if scope.reads(skill)}
+
+
+def _accuracy(week: Period, now: Tally, then: Tally) -> Section:
     title, link = _("Selection accuracy"), Link(_("Dispatches with no feedback"), _path(week, mark="none"))
-    now, then = _tally(week), _tally(before)
     if not now:
         sentence = _("No dispatch got feedback. Name the right skill for a few, and the accuracy appears here.")
         return Section("selection", title, sentence, link=link)
@@ -75,8 +106,8 @@ def _accuracy(week: Period, before: Period) -> Section:
     return Section("selection", title, sentence, columns, rows, Link(_("Wrong choices"), _path(week, mark="wrong")))
 
 
-def _spread(week: Period, before: Period) -> Section:
-    now, then, title = _choices(week), _choices(before), _("Spread of choices")
+def _spread(week: Period, now: Counter[str], then: Counter[str]) -> Section:
+    title = _("Spread of choices")
     if not now:
         return Section("choices", title, _("No skill was chosen."))
     [(first, most)] = now.most_common(1)
@@ -127,7 +158,7 @@ def _marks(period: Period) -> QuerySet[DispatchFeedback]:
     return DispatchFeedback.objects.filter(source=Source.API, **within)
 
 
-def _tally(period: Period) -> dict[str, tuple[int, int]]:
+def _tally(period: Period) -> Tally:
     right = Count("pk", filter=Q(chosen=F("right_skill")))
     rows = _marks(period).values_list("right_skill").annotate(agreed=right, marked=Count("pk"))
     return {skill: (agreed, marked) for skill, agreed, marked in rows}

@@ -69,7 +69,7 @@ def shown_rows(section: Section) -> list[list[FormattedCell]]:
 
 
 def file_name(review: Review, format: Format) -> str:
-    return f"weekly-review-{review.week.name}.{format}"
+    return f"{'-'.join(['weekly-review', *(review.scope.teams or ()), review.week.name])}.{format}"
 
 
 def write_review(review: Review, format: Format, section: str = "") -> bytes:
@@ -97,6 +97,7 @@ def as_data(review: Review) -> dict[str, Any]:
         "from": week.period.starts_at.isoformat(),
         "to": week.period.ends_at.isoformat(),
         "under_way": week.under_way,
+        "teams": review.scope.teams and list(review.scope.teams),
         "summary": review.total.sentence,
         "total": review.total.records()[0],
         "findings": list(map(_finding_record, review.findings)),
@@ -110,7 +111,7 @@ def as_data(review: Review) -> dict[str, Any]:
 def as_html(review: Review) -> str:
     context = {
         "review": review,
-        "url": public_url(review.week.path),
+        "url": public_url(review.path),
         "total": shown_rows(review.total)[0],
         "findings": [(each, public_url(each.advice.path), _example_url(each)) for each in review.findings],
         "sections": [(each, shown_rows(each), each.link and public_url(each.link.path)) for each in review.sections],
@@ -159,7 +160,7 @@ def _as_csv(review: Review, only: str) -> bytes:
 
 
 def _markdown(review: Review) -> Iterator[str]:
-    yield from (f"# {translated(review.title)}", "", review.total.sentence, "")
+    yield from (f"# {_escaped(review.title)}", "", review.total.sentence, "")
     yield from _markdown_table(review.total)
     if review.findings:
         yield from (f"## {_('Findings')}", "")

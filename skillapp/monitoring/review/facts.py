@@ -1,9 +1,10 @@
 """What happened to each skill in a week and in the one before, as plain values."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, TypeVar, cast
 
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
@@ -24,6 +25,19 @@ from skillapp.releases.verdict import Status
 
 Counts = Counter[tuple[str, str]]
 """Calls by a facet's value and detail."""
+T = TypeVar("T")
+
+
+class Reads:
+    """Keeps what has been read for a review, so that those of all teams cost about as much as one."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[Any, ...], Any] = {}
+
+    def once(self, read: Callable[..., T], *arguments: Any) -> T:
+        if (key := (read, *arguments)) not in self._kept:
+            self._kept[key] = read(*arguments)
+        return cast(T, self._kept[key])
 
 
 @dataclass

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.calllog.feedback import LONGEST_NOTE
 from skillapp.config.message import Message
 from skillapp.errors import NotFound, Refusal
@@ -20,9 +19,10 @@ from skillapp.health.formatting import count
 from skillapp.health.measures import Measures
 from skillapp.models.fields import storable
 from skillapp.models.review import Acknowledgement
+from skillapp.monitoring.alerts.ownership import Teams
 from skillapp.monitoring.review import tables
 from skillapp.monitoring.review.advice import Advice, advise, format_reading
-from skillapp.monitoring.review.facts import SkillWeek, gather
+from skillapp.monitoring.review.facts import Reads, SkillWeek, gather
 from skillapp.monitoring.review.findings import (
     Kind,
     Progress,
@@ -34,6 +34,7 @@ from skillapp.monitoring.review.findings import (
     read,
     still_shows,
 )
+from skillapp.monitoring.review.scope import EVERYTHING, Scope
 from skillapp.monitoring.review.sections import Column, Section
 from skillapp.monitoring.review.weeks import Week
 
@@ -56,47 +57,71 @@ class Review:
     """Its one row is for all skills together."""
     findings: list[Finding]
     sections: list[Section]
+    scope: Scope = EVERYTHING
+    figures_only: bool = False
+    """It has skills whose findings its reader may not see."""
+
+    @property
+    def path(self) -> str:
+        return self.week.path + self.scope.query
 
     @property
     def title(self) -> str:
+        if self.scope.teams:
+            names = {"teams": ", ".join(self.scope.teams), "week": self.week.label}
+            if self.week.under_way:
+                return Message("Weekly review of {teams}: {week}, so far", **names)
+            return Message("Weekly review of {teams}: {week}", **names)
         if self.week.under_way:
             return Message("Weekly review: {week}, so far", week=self.week.label)
         return Message("Weekly review: {week}", week=self.week.label)
 
 
-def review_week(week: Week, *, actor: Actor, more: Iterable[Section] = ()) -> Review:
-    authorize(actor, Right.VIEW)
-    skills = gather(week)
-    topics = ranked_topics(skills.values())
-    acknowledged = {each.finding: each for each in _acknowledged(week.monday)}
+def review_week(week: Week, *, actor: Actor, teams: Teams = None, more: Iterable[Section] = ()) -> Review:
+    return review_of(week, Scope.of(actor, teams), Reads(), more)
+
+
+def review_of(week: Week, scope: Scope, reads: Reads, more: Iterable[Section]) -> Review:
+    """Findings are tested among all skills and then narrowed, so a skill has the same ones for every reader."""
+    every_skill, every_topic = reads.once(_ranked, week)
+    skills = {name: skill for name, skill in every_skill.items() if scope.shows(name)}
+    readable = [skill for name, skill in skills.items() if scope.reads(name)]
+    topics = [topic for topic in every_topic if scope.reads(topic.skill)]
+    taken_now, taken_before = (
+        [each for each in reads.once(_acknowledged, monday) if scope.reads(each.skill)]
+        for monday in (week.monday, week.monday - timedelta(days=7))
+    )
+    acknowledged = {each.finding: each for each in taken_now}
     findings = [
         _finding(topic, skills[topic.skill], week, acknowledged.pop(topic.id, None)) for topic in topics[:MOST_FINDINGS]
     ]
+    decisions = _unlisted(acknowledged.values(), topics, skills), _follow_up(taken_before, skills)
     sections = [
-        *(
-            section
-            for section in (_unlisted(acknowledged.values(), topics, skills), _follow_up(skills, week))
-            if section.rows
-        ),
-        tables.skills_section(skills.values(), week),
-        tables.releases_section(skills.values()),
-        tables.accuracy_section(week),
-        tables.unused_section(skills.values(), week),
+        *(section for section in decisions if section.rows),
+        tables.skills_section(skills.values(), week, scope),
+        tables.releases_section(readable),
+        tables.accuracy_section(week, scope, reads),
+        tables.unused_section(skills.values(), week, scope, reads),
         *more,
     ]
-    return Review(week, _total(skills, week, len(topics)), findings, sections)
+    figures_only = len(readable) < len(skills)
+    if scope.readable is not None and not scope.readable and figures_only:
+        # "No release ran" and the like would be untrue of the skills that are shown.
+        sections = [section for section in sections if section.key in ("skills", "unused")]
+    total = _total(skills, week, len(topics), scope, figures_only)
+    return Review(week, total, findings, sections, scope, figures_only)
 
 
 def acknowledge(week: Week, finding: str, note: str, *, actor: Actor) -> Acknowledgement:
     """A later note replaces an earlier one."""
-    authorize(actor, Right.PUBLISH)
+    authorize(actor, Right.PUBLISH, ANYWHERE)
     if len(note) > LONGEST_NOTE:
         raise Refusal(
             Message("The note has {count:,} characters.", count=len(note)),
             hint=Message("Shorten it to {longest_note:,}.", longest_note=LONGEST_NOTE),
         )
-    skills = gather(week)
-    topic = next((topic for topic in ranked_topics(skills.values()) if topic.id == finding), None)
+    skills, topics = _ranked(week)
+    topic = next((topic for topic in topics if topic.id == finding), None)
     if topic:
         skill = skills[topic.skill]
         seen = vars(topic) | vars(read(topic, skill.now)) | {"evidence": advise(topic, skill, week).evidence}
@@ -115,11 +140,11 @@ def acknowledge(week: Week, finding: str, note: str, *, actor: Actor) -> Acknowl
 
 
 def acknowledgement_of(week: Week, finding: str) -> Acknowledgement | None:
-    return _acknowledged(week.monday).filter(finding=storable(finding)).first()
+    return Acknowledgement.objects.filter(week=week.monday, finding=storable(finding)).first()
 
 
 def reopen(week: Week, finding: str, *, actor: Actor, reason: str = "") -> None:
-    authorize(actor, Right.PUBLISH)
+    authorize(actor, Right.PUBLISH, ANYWHERE)
     acknowledged = acknowledgement_of(week, finding)
     if acknowledged is None:
         raise NotFound(
@@ -131,16 +156,26 @@ def reopen(week: Week, finding: str, *, actor: Actor, reason: str = "") -> None:
         acknowledged.delete()
 
 
+def _ranked(week: Week) -> tuple[dict[str, SkillWeek], list[Topic]]:
+    skills = gather(week)
+    return skills, ranked_topics(skills.values())
+
+
 def _finding(topic: Topic, skill: SkillWeek, week: Week, acknowledged: Acknowledgement | None) -> Finding:
     advice = advise(topic, skill, week)
     owner = _("an operator") if advice.role is Role.OPERATOR else skill.owner or _("its author")
     return Finding(topic, advice, owner, affected(topic, skill), acknowledged)
 
 
-def _total(skills: Mapping[str, SkillWeek], week: Week, findings: int) -> Section:
+def _total(skills: Mapping[str, SkillWeek], week: Week, findings: int, scope: Scope, figures_only: bool) -> Section:
     now = Measures.total(skill.now.measures for skill in skills.values())
     before = Measures.total(skill.before.measures for skill in skills.values())
-    if findings > MOST_FINDINGS:
+    if figures_only:
+        sentence = _("Of other teams' skills, only figures are shown.")
+        if scope.readable:
+            own = ngettext("%(findings)s finding in your teams.", "%(findings)s findings in your teams.", findings)
+            sentence = f"{own} {sentence}"
+    elif findings > MOST_FINDINGS:
         sentence = _("%(findings)s findings in %(calls)s calls. The %(most)s that matter most are listed.")
     elif findings:
         sentence = ngettext(
@@ -151,12 +186,12 @@ def _total(skills: Mapping[str, SkillWeek], week: Week, findings: int) -> Sectio
     else:
         sentence = _("Nothing stands out in %(calls)s calls.") if now.calls else _("There were no calls.")
     sentence %= {"findings": count(findings), "calls": count(now.calls), "most": MOST_FINDINGS}
-    row = tables.measure_cells(now, before, week.period)
+    row = tables.measure_cells(now, before, week.period, scope.call_filter)
     return Section("total", _("All skills"), sentence, tables.measure_columns(), [row])
 
 
-def _acknowledged(monday: date) -> QuerySet[Acknowledgement]:
-    return Acknowledgement.objects.filter(week=monday).order_by("at", "pk")
+def _acknowledged(monday: date) -> list[Acknowledgement]:
+    return list(Acknowledgement.objects.filter(week=monday).order_by("at", "pk"))
 
 
 def _subject(acknowledged: Acknowledgement, skills: Mapping[str, SkillWeek]) -> tuple[Topic, SkillWeek]:
@@ -185,7 +220,7 @@ def _unlisted(decisions: Iterable[Acknowledgement], topics: list[Topic], skills:
     return Section("acknowledged", _("Acknowledged this week"), sentence, _decision_columns(), rows)
 
 
-def _follow_up(skills: Mapping[str, SkillWeek], week: Week) -> Section:
+def _follow_up(decisions: Iterable[Acknowledgement], skills: Mapping[str, SkillWeek]) -> Section:
     words = {
         Progress.IMPROVED: _("improved"),
         Progress.UNCHANGED: _("no clear change"),
@@ -193,7 +228,7 @@ def _follow_up(skills: Mapping[str, SkillWeek], week: Week) -> Section:
         Progress.UNKNOWN: _("too few calls to say"),
     }
     rows, improved = [], 0
-    for acknowledged in _acknowledged(week.monday - timedelta(days=7)):
+    for acknowledged in decisions:
         topic, skill = _subject(acknowledged, skills)
         result = progress(topic, Reading(acknowledged.amount, acknowledged.calls), skill)
         improved += result is Progress.IMPROVED

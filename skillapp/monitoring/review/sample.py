@@ -15,6 +15,8 @@ from skillapp.calllog.record import TRIAL_SOURCES, Outcome
 from skillapp.health.measures import Measures
 from skillapp.health.series import measures_by
 from skillapp.models.calls import Call
+from skillapp.monitoring.alerts.ownership import Teams
+from skillapp.monitoring.review.scope import Scope
 from skillapp.monitoring.review.weeks import Week
 
 SAMPLE_SIZE = 40
@@ -22,12 +24,17 @@ _ANSWERED = (Outcome.OK, Outcome.DECLINED)
 """Any other call is already known to have gone wrong."""
 
 
-def sample_calls(week: Week, *, actor: Actor, skill: str = "", draw: int = 1, size: int = SAMPLE_SIZE) -> list[Call]:
+def sample_calls(
+    week: Week, *, actor: Actor, teams: Teams = None, skill: str = "", draw: int = 1, size: int = SAMPLE_SIZE
+) -> list[Call]:
     """Draws the same calls for everyone once the week is over. Each has `arguments_start` and `result_start`."""
-    authorize(actor, Right.VIEW, skill)
+    scope = Scope.of(actor, teams)
+    if skill:
+        authorize(actor, Right.VIEW, skill)
     rng = random.Random(f"{week.name}/{draw}")
     totals = measures_by("skill", [week.period], skills=[skill] if skill else None)
-    quotas = _quotas({name: _answered(measures) for name, [measures] in sorted(totals.items())}, size, rng)
+    answered = {name: _answered(measures) for name, [measures] in sorted(totals.items()) if scope.reads(name)}
+    quotas = _quotas(answered, size, rng)
     hours = week.period.steps(HOUR)
     hourly = measures_by("skill", hours, skills=quotas)
     drawn = [seq for name, quota in quotas.items() for seq in _draw(name, quota, hours, hourly[name], rng)]

@@ -18,7 +18,8 @@ from skillapp.health.measures import Measures
 from skillapp.kinds.registry import callable_kinds
 from skillapp.models.calls import Feedback, Rollup
 from skillapp.models.catalog import Skill
-from skillapp.monitoring.review.facts import SkillWeek, marks_in
+from skillapp.monitoring.review.facts import Reads, SkillWeek, marks_in
+from skillapp.monitoring.review.scope import Scope
 from skillapp.monitoring.review.sections import Cell, Column, Compared, Link, Section, Unit
 from skillapp.monitoring.review.weeks import Week
 from skillapp.releases.statistics import wilson
@@ -38,10 +39,12 @@ def measure_columns() -> list[Column]:
     ]
 
 
-def measure_cells(now: Measures, before: Measures, period: Period, skill: str | None = None) -> list[Compared]:
+def measure_cells(now: Measures, before: Measures, period: Period, calls: dict[str, str] | None) -> list[Compared]:
+    """`calls` is the filter that lists the calls behind the figures. With None, they are no links."""
+
     def cell(measure: str, **filters: Any) -> Compared:
         small = measure != "calls" and (now.small or before.small)
-        path = calls_path(period, skill=skill, **filters) if now.calls else ""
+        path = calls_path(period, **calls, **filters) if now.calls and calls is not None else ""
         return Compared(
             getattr(now, measure), getattr(before, measure), path, small, now.clearly_differs(before, measure)
         )
@@ -56,16 +59,16 @@ def measure_cells(now: Measures, before: Measures, period: Period, skill: str | 
     ]
 
 
-def skills_section(skills: Collection[SkillWeek], week: Week) -> Section:
+def skills_section(skills: Collection[SkillWeek], week: Week, scope: Scope) -> Section:
     called = [skill for skill in skills if skill.now.measures.calls or skill.before.measures.calls]
     called.sort(key=lambda skill: (-skill.now.measures.calls, skill.name))
     calls = [skill.now.measures.calls for skill in called if skill.now.measures.calls]
     total, total_before = sum(calls), sum(skill.before.measures.calls for skill in called)
     rows: list[list[Cell]] = [
         [
-            Link(skill.name, _health_path(skill.name, week.period)),
+            Link(skill.name, _health_path(skill.name, week.period, scope)),
             Compared(_share(skill.now.measures.calls, total), _share(skill.before.measures.calls, total_before)),
-            *measure_cells(skill.now.measures, skill.before.measures, week.period, skill.name),
+            *measure_cells(skill.now.measures, skill.before.measures, week.period, _calls_of(skill.name, scope)),
         ]
         for skill in called
     ]
@@ -73,11 +76,15 @@ def skills_section(skills: Collection[SkillWeek], week: Week) -> Section:
     return Section("skills", _("Calls by skill"), _spread(calls), columns, rows)
 
 
-def _health_path(skill: str, period: Period) -> str:
-    # An imported name may hold a slash, which no skill's address can.
+def _calls_of(skill: str, scope: Scope) -> dict[str, str] | None:
+    return {"skill": skill} if scope.reads(skill) else None
+
+
+def _health_path(skill: str, period: Period, scope: Scope) -> str:
+    if "/" in skill:  # an imported name may hold a slash, which no skill's address can
+        return calls_path(period, skill=skill) if scope.reads(skill) else ""
     last_day = local_time(period.end - 1).date()
-    query = f"?from={period.starts_at.date()}&to={last_day}"
-    return calls_path(period, skill=skill) if "/" in skill else reverse("skill-health", args=[skill]) + query
+    return f"{reverse('skill-health', args=[skill])}?from={period.starts_at.date()}&to={last_day}"
 
 
 def _share(part: int, whole: int) -> float | None:
@@ -92,15 +99,11 @@ def _spread(calls: list[int]) -> str:
     return sentence % {"few": count(few), "skills": count(len(calls)), "share": percent(theirs / sum(calls))}
 
 
-def unused_section(skills: Collection[SkillWeek], week: Week) -> Section:
+def unused_section(skills: Collection[SkillWeek], week: Week, scope: Scope, reads: Reads) -> Section:
     calls = {skill.name: skill.now.measures.calls for skill in skills}
-    served = Skill.objects.filter(enabled=True, retired=False, stable__isnull=False, created_at__lt=week.period.ends_at)
-    owners = {
-        name: owner or author
-        for name, owner, author in served.filter(kind__in=callable_kinds()).values_list("name", "owner", "author")
-        if calls.get(name, 0) < RARE_CALLS
-    }
-    last_called = _last_called(week.period) if owners else {}
+    served = reads.once(_owners_of_served, week.period)
+    owners = {name: owner for name, owner in served.items() if scope.shows(name) and calls.get(name, 0) < RARE_CALLS}
+    last_called = reads.once(_last_called, week.period) if owners else {}
     rows: list[list[Cell]] = [
         [Link(name, reverse("skill", args=[name])), calls.get(name, 0), last_called.get(name, _("never")), owners[name]]
         for name in sorted(owners, key=lambda name: (calls.get(name, 0), last_called.get(name, ""), name))
@@ -119,6 +122,12 @@ def unused_section(skills: Collection[SkillWeek], week: Week) -> Section:
     ]
     figures = {"skills": count(len(rows)), "rare": RARE_CALLS}
     return Section("unused", _("Rarely or never used"), sentence % figures, columns, rows)
+
+
+def _owners_of_served(period: Period) -> dict[str, str]:
+    served = Skill.objects.filter(enabled=True, retired=False, stable__isnull=False, created_at__lt=period.ends_at)
+    rows = served.filter(kind__in=callable_kinds()).values_list("name", "owner", "author")
+    return {name: owner or author for name, owner, author in rows}
 
 
 def _last_called(period: Period) -> dict[str, str]:
@@ -145,10 +154,11 @@ def releases_section(skills: Collection[SkillWeek]) -> Section:
     return Section("releases", _("Releases"), sentence if rows else _("No release ran."), columns, rows)
 
 
-def accuracy_section(week: Week) -> Section:
+def accuracy_section(week: Week, scope: Scope, reads: Reads) -> Section:
     marks: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for skill, version, mark, marked in marks_in(week.period):
-        marks[skill, version][mark] = marked
+    for skill, version, mark, marked in reads.once(marks_in, week.period):
+        if scope.reads(skill):
+            marks[skill, version][mark] = marked
     total = sum(marks.values(), Counter[str]())
     figures = {"right": count(total[Feedback.Mark.RIGHT]), "marked": count(total.total())}
     none = _("No call is marked yet. Success says only that a skill answered: mark a sample to learn if it was right.")
@@ -163,7 +173,7 @@ def accuracy_section(week: Week) -> Section:
         Column("wrong_skill", _("Wrong skill"), Unit.COUNT),
     ]
     rows = [list(_accuracy_cells(*key, marks[key], week.period)) for key in sorted(marks)]
-    link = Link(_("Mark a sample"), f"{reverse('review-sample')}?week={week.name}")
+    link = Link(_("Mark a sample"), f"{reverse('review-sample')}?week={week.name}{scope.query}")
     return Section("accuracy", _("Accuracy"), sentence, columns, rows, link)
 
 

@@ -17,11 +17,14 @@ from skillapp.config.settings import read_settings
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.alerts import Channel, Delivery
 from skillapp.monitoring.alerts.channels import (
+    authorize_managing,
     change_channel,
     create_channel,
     delete_channel,
     editable_terms,
     get_channel,
+    list_channels,
+    managed_teams,
     require_unused,
 )
 from skillapp.monitoring.alerts.deliveries import (
@@ -31,6 +34,7 @@ from skillapp.monitoring.alerts.deliveries import (
     stuck_delivery,
     why_withheld,
 )
+from skillapp.monitoring.alerts.ownership import operated_teams
 from skillapp.web.alerts.forms import ChannelForm
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import show_refusal
@@ -39,12 +43,16 @@ from skillapp.web.ui.guard import PageRequest, back, page
 PAGE_SIZE = 25
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def channel_list(request: PageRequest, made_secret: str = "") -> HttpResponse:
     deliveries = list_deliveries(actor=request.actor)
-    channels = Channel.objects.order_by("name")
+    channels = list_channels(actor=request.actor).order_by("team", "name")
     context = {
-        "rows": [(each, stuck_delivery(each) or deliveries.filter(channel=each).first()) for each in channels],
+        "rows": [
+            (each, stuck_delivery(each, deliveries) or deliveries.filter(channel=each).first()) for each in channels
+        ],
+        "managed": managed_teams(request.actor),
+        "operated": operated_teams(request.actor),
         "kinds": Channel.Kind.choices,
         "made_secret": made_secret,
         "review_hour": read_settings().review_hour,
@@ -53,44 +61,49 @@ def channel_list(request: PageRequest, made_secret: str = "") -> HttpResponse:
     return render(request, "alerts/channels.html", context)
 
 
-@page(Right.ADMINISTER)
+@page(Right.OPERATE, anywhere=True)
 @never_cache
 @sensitive_post_parameters("url", "secret")
 def new_channel(request: PageRequest, kind: str) -> HttpResponseBase:
     if kind not in Channel.Kind.values:
         raise NotFound(_("There is no kind of channel named %(kind)r.") % {"kind": kind[:60]})
-    return _channel_page(request, ChannelForm(request.POST or None, {"kind": kind, "alerts": True}))
+    if not (teams := managed_teams(request.actor)):
+        authorize_managing("", actor=request.actor)
+    return _channel_page(request, ChannelForm(request.POST or None, {"kind": kind, "alerts": True}, teams))
 
 
-@page(Right.ADMINISTER)
+@page(Right.OPERATE, anywhere=True)
 @never_cache
 @sensitive_post_parameters("url", "secret")
 def edit_channel(request: PageRequest, id: int) -> HttpResponseBase:
     channel = get_channel(id)
+    authorize_managing(channel.team, actor=request.actor)
     if "delete" in request.POST:
         _delete(request, channel)
         return redirect("alert-channels")
-    return _channel_page(request, ChannelForm(request.POST or None, editable_terms(channel), stored=True), channel)
+    form = ChannelForm(request.POST or None, editable_terms(channel), managed_teams(request.actor), stored=True)
+    return _channel_page(request, form, channel)
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def try_channel(request: PageRequest, id: int) -> HttpResponse:
     _report_result(request, send_test(id, actor=request.actor))
     return redirect("alert-channels")
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def delivery_list(request: PageRequest) -> HttpResponse:
     deliveries, state = list_deliveries(actor=request.actor).defer(None), request.GET.get("state", "")
     if state in Delivery.State.values:
         deliveries = deliveries.filter(state=state)
     listed = Paginator(deliveries, PAGE_SIZE).get_page(request.GET.get("page"))
     rows = [(delivery, why_withheld(delivery)) for delivery in listed]
-    return render(request, "alerts/deliveries.html", {"page": listed, "rows": rows, "state": state})
+    context = {"page": listed, "rows": rows, "state": state, "operated": operated_teams(request.actor)}
+    return render(request, "alerts/deliveries.html", context)
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def retry(request: PageRequest, id: int) -> HttpResponseBase:
     _report_result(request, retry_delivery(id, actor=request.actor))
@@ -124,7 +137,7 @@ def _save(request: PageRequest, form: ChannelForm, channel: Channel | None) -> s
 
 def _delete(request: PageRequest, channel: Channel) -> None:
     require_unused(channel)
-    others = Channel.objects.exclude(pk=channel.pk)
+    others = Channel.objects.filter(team__in=["", channel.team]).exclude(pk=channel.pk)
     last = channel.alerts and not others.filter(alerts=True).exists()
     waiting = channel.deliveries.filter(state=Delivery.State.PENDING).exists()
     reason = confirm(

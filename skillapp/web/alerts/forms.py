@@ -1,5 +1,6 @@
 """Forms for rules, silences and channels. They check each field by itself, and the operations check the rest."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from django import forms
@@ -61,8 +62,13 @@ class _LineField(forms.CharField):
 class SilenceForm(forms.Form):
     minutes = forms.IntegerField(label=_("For"), min_value=1, max_value=LONGEST_MINUTES)
     skill = _LineField(label=_("Skill"), required=False)
+    team = _LineField(label=_("Team"), required=False)
     rule = forms.IntegerField(label=_("Rule"), required=False)
     reason = _LineField(label=_("Reason"), required=False)
+
+    def terms(self) -> dict[str, Any]:
+        chosen = "team" in self.data and not self.cleaned_data["skill"]
+        return self.cleaned_data | ({} if chosen else {"team": None})
 
 
 class _TermsForm(ChangesForm):
@@ -75,6 +81,13 @@ class _TermsForm(ChangesForm):
         for name in names:
             del self.fields[name]
 
+    def _offer_teams(self, teams: list[str], no_team: "StrOrPromise") -> None:
+        """With one choice there is nothing to ask: the operation takes it."""
+        self.fields["team"].choices = [(team, team or no_team) for team in teams]  # type: ignore[attr-defined]
+        self.fields["team"].required = "" not in teams
+        if len(teams) < 2:
+            self._drop("team")
+
 
 class RuleForm(_TermsForm):
     name = _LineField(label=_("Name"), max_length=100)
@@ -84,6 +97,7 @@ class RuleForm(_TermsForm):
         widget=forms.TextInput({"list": "skill-names"}),
         help_text=_("Empty for every skill. A skill's own rule replaces the general ones on the same measure."),
     )
+    team = forms.ChoiceField(label=_("Team"), help_text=_("With no skill named, the rule covers this team's skills."))
     threshold = forms.FloatField(min_value=0, max_value=10**12)
     window_minutes = forms.IntegerField(label=_("Window (minutes)"), min_value=15, max_value=1440, step_size=15)
     min_calls = forms.IntegerField(label=_("Fewest calls to judge by"), min_value=1, max_value=10**9)
@@ -99,13 +113,27 @@ class RuleForm(_TermsForm):
     )
     enabled = forms.BooleanField(label=_("Switched on"), required=False)
 
-    def __init__(self, data: Any, terms: dict[str, Any], *, stored: bool = False, built_in: bool = False) -> None:
+    def __init__(
+        self,
+        data: Any,
+        terms: dict[str, Any],
+        teams: list[str],
+        channels: Iterable[Channel],
+        *,
+        stored: bool = False,
+        built_in: bool = False,
+    ) -> None:
         self.stored = stored
         self.measure = Measure(terms["measure"])
         self._scale = 100 if self.measure.is_rate else 1
         super().__init__(data, initial=terms | {"threshold": f"{terms['threshold'] * self._scale:.12g}"})
         self.fields["threshold"].label = MEASURES[self.measure][1]
-        choices = list(Channel.objects.order_by("name").values_list("pk", "name"))
+        self._offer_teams([] if built_in or self.measure is Measure.CALLS_BELOW else teams, _("Every team"))
+        if "" not in teams:
+            self.fields["skill"].help_text = _(
+                "Empty for all of the team's skills. The rule replaces more general ones on the same measure."
+            )
+        choices = [(each.pk, f"{each.name} ({each.team})" if each.team else each.name) for each in channels]
         self.fields["channels"].choices = choices  # type: ignore[attr-defined]
         if self.measure is Measure.CALLS_BELOW:
             self.fields["skill"].required, self.fields["skill"].help_text = True, ""
@@ -113,6 +141,8 @@ class RuleForm(_TermsForm):
 
     def terms(self) -> dict[str, Any]:
         terms: dict[str, Any] = self._given() | {"measure": self.measure}
+        if self.cleaned_data.get("skill"):
+            terms.pop("team", None)
         if "threshold" in terms:
             terms["threshold"] = round(terms["threshold"] / self._scale, 12)
         return terms
@@ -120,6 +150,7 @@ class RuleForm(_TermsForm):
 
 class ChannelForm(_TermsForm):
     name = _LineField(label=_("Name"), max_length=100)
+    team = forms.ChoiceField(label=_("Team"), help_text=_("A team's channel gets only what is about that team."))
     url = _LineField(
         label=_("Address"), widget=forms.TextInput({"autocomplete": "off", "inputmode": "url", "data-secret": True})
     )
@@ -141,7 +172,7 @@ class ChannelForm(_TermsForm):
     alerts = forms.BooleanField(label=_("Send it alerts"), required=False)
     weekly_review = forms.BooleanField(label=_("Send it the weekly review each Monday"), required=False)
 
-    def __init__(self, data: Any, terms: dict[str, Any], *, stored: bool = False) -> None:
+    def __init__(self, data: Any, terms: dict[str, Any], teams: list[str], *, stored: bool = False) -> None:
         self.kind, self.stored = Channel.Kind(terms["kind"]), stored
         super().__init__(data, initial=terms)
         self.fields["recipients"].required = True
@@ -151,6 +182,8 @@ class ChannelForm(_TermsForm):
         if self.kind == Channel.Kind.EMAIL:
             secret.label = _("Password")
         self._drop(*unused_fields(self.kind))
+        self._offer_teams(teams, _("Shared by all teams"))
+        self._only_team = {"team": teams[0]} if len(teams) == 1 and not stored else {}
 
     def clean_recipients(self) -> list[str]:
         try:
@@ -161,4 +194,4 @@ class ChannelForm(_TermsForm):
     def terms(self) -> dict[str, Any]:
         terms = {name: value for name, value in self._given().items() if value or name not in ("url", "secret")}
         no_login = {"secret": ""} if terms.get("username") == "" else {}
-        return no_login | terms | {"kind": self.kind}
+        return no_login | self._only_team | terms | {"kind": self.kind}

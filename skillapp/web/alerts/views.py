@@ -1,8 +1,11 @@
 """What is firing, and which rules watch for it?"""
 
+from collections.abc import Collection
+
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import HttpResponse
+from django.db.models import Q
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.formats import date_format
@@ -11,90 +14,121 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.authorization import OfTeam, allowed
+from skillapp.access.teams import skills_allowed
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.alerts import AlertRule, Channel
 from skillapp.models.catalog import Skill
+from skillapp.monitoring.alerts.channels import list_channels
 from skillapp.monitoring.alerts.conditions import Measure, describe
-from skillapp.monitoring.alerts.deliveries import stuck_delivery
+from skillapp.monitoring.alerts.deliveries import list_deliveries, stuck_delivery
 from skillapp.monitoring.alerts.evaluation import firing_alerts, list_alerts
+from skillapp.monitoring.alerts.ownership import Owners, authorize_change, operated_teams, readable_teams
 from skillapp.monitoring.alerts.rules import (
     DEFAULTS,
-    all_rules,
     change_rule,
+    channels_of,
     create_rule,
     delete_rule,
     get_rule,
+    list_rules,
     terms_of,
 )
-from skillapp.monitoring.alerts.silences import active_silences, create_silence, end_silence
+from skillapp.monitoring.alerts.silences import create_silence, end_silence, list_silences
 from skillapp.web.alerts.forms import MEASURES, RuleForm, SilenceForm
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import saving, show_refusal
-from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.guard import PageRequest, back, page
+from skillapp.web.ui.team_filter import TeamFilter
 
 PAGE_SIZE = 25
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def alerts(request: PageRequest) -> HttpResponse:
-    ended = list_alerts(actor=request.actor).exclude(ended_at=None)
+    actor, team_filter, owners = request.actor, TeamFilter.of(request), Owners()
+    teams, readable = team_filter.teams, readable_teams(actor, team_filter.teams)
+    ended = list_alerts(actor=actor, teams=teams).exclude(ended_at=None)
+    firing = firing_alerts(actor=actor, teams=teams)
+    deliveries = list_deliveries(actor=actor, teams=teams)
+    stuck = (stuck_delivery(channel, deliveries) for channel in list_channels(actor=actor, teams=teams))
+    in_use = Channel.objects.filter(Q(alerts=True) | Q(rules__isnull=False))
     context = {
-        "firing": firing_alerts(actor=request.actor),
+        "team_filter": team_filter,
+        "closed": readable is not None and not readable,
+        "firing": [(alert, silence, owners.team_of(alert.skill)) for alert, silence in firing],
+        "elsewhere": list_alerts(actor=actor).filter(ended_at=None).count() - len(firing) if teams else 0,
         "page": Paginator(ended, PAGE_SIZE).get_page(request.GET.get("page")),
-        "silences": active_silences(),
-        "rules": all_rules().filter(enabled=True),
-        "has_channel": Channel.objects.filter(alerts=True).exists() or Channel.objects.exclude(rules=None).exists(),
-        "undelivered": list(filter(None, map(stuck_delivery, Channel.objects.order_by("name")))),
-        "skill_names": _skill_names(),
+        "silences": [(silence, owners.owner_of(silence)) for silence in list_silences(actor=actor, teams=teams)],
+        "rules": list_rules(actor=actor, teams=teams).filter(enabled=True),
+        "has_channel": (in_use if readable is None else in_use.filter(team__in=["", *readable])).exists(),
+        "undelivered": list(filter(None, stuck)),
+        "operated": operated_teams(actor),
+        "chosen_team": teams[0] if teams else "",
+        "skill_names": _skill_names(request),
     }
     return render(request, "alerts/alerts.html", context)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def rule_list(request: PageRequest) -> HttpResponse:
-    rows = [(rule, describe(Measure(rule.measure), rule.threshold, rule.window_minutes)) for rule in all_rules()]
+    owners = Owners()
+    rows = [
+        (
+            rule,
+            describe(Measure(rule.measure), rule.threshold, rule.window_minutes),
+            owners.owner_of(rule),
+            [each for each in channels_of(rule, owners) if _may_know_of(request, each)],
+        )
+        for rule in list_rules(actor=request.actor)
+    ]
     measures = [(measure, label) for measure, (label, _limit) in MEASURES.items()]
-    return render(request, "alerts/rules.html", {"rows": rows, "measures": measures})
+    context = {"rows": rows, "measures": measures, "operated": operated_teams(request.actor)}
+    return render(request, "alerts/rules.html", context)
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 def new_rule(request: PageRequest, measure: str) -> HttpResponse:
     if measure not in list(Measure):
         raise NotFound(_("No rule can be set on %(measure)r.") % {"measure": measure[:60]})
     terms = DEFAULTS[Measure(measure)]._asdict() | {"measure": measure, "enabled": True}
-    return _rule_page(request, RuleForm(request.POST or None, terms))
+    teams = operated_teams(request.actor)
+    return _rule_page(request, RuleForm(request.POST or None, terms, teams, _channel_choices(teams)))
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 def edit_rule(request: PageRequest, id: int) -> HttpResponse:
     rule = get_rule(id)
+    owner = authorize_change(rule, actor=request.actor)
     if "delete" in request.POST:
         _delete(request, rule)
     elif "switch" in request.POST:
         _switch(request, rule, request.POST["switch"] == "on")
     else:
-        form = RuleForm(request.POST or None, terms_of(rule), stored=True, built_in=rule.built_in)
+        teams, terms = operated_teams(request.actor), terms_of(rule) | {"team": owner}
+        channels = _channel_choices(teams, [channel.pk for channel in channels_of(rule)])
+        form = RuleForm(request.POST or None, terms, teams, channels, stored=True, built_in=rule.built_in)
         return _rule_page(request, form, rule)
     return redirect("alert-rules")
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
-def silence(request: PageRequest) -> HttpResponse:
+def silence(request: PageRequest) -> HttpResponseBase:
     form = SilenceForm(request.POST)
     with saving(form):
-        made = create_silence(form.cleaned_data, actor=request.actor)
+        made = create_silence(form.terms(), actor=request.actor)
     until = date_format(localtime(made.until), "M j, H:i")
     messages.success(request, _("The silence holds back notices until %(time)s.") % {"time": until})
-    return redirect("alerts")
+    return back(request, "alerts")
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
-def lift_silence(request: PageRequest, id: int) -> HttpResponse:
+def lift_silence(request: PageRequest, id: int) -> HttpResponseBase:
     end_silence(id, actor=request.actor)
     messages.success(request, _("The silence has ended."))
-    return redirect("alerts")
+    return back(request, "alerts")
 
 
 def _rule_page(request: PageRequest, form: RuleForm, rule: AlertRule | None = None) -> HttpResponse:
@@ -113,7 +147,7 @@ def _rule_page(request: PageRequest, form: RuleForm, rule: AlertRule | None = No
         else:
             messages.success(request, _("The rule was saved."))
             return redirect("alert-rules")
-    context = {"form": form, "rule": rule, "measure": MEASURES[form.measure][0], "skill_names": _skill_names()}
+    context = {"form": form, "rule": rule, "measure": MEASURES[form.measure][0], "skill_names": _skill_names(request)}
     return render(request, "alerts/rule.html", context, status=422 if form.errors else 200)
 
 
@@ -152,8 +186,18 @@ def _ending_alerts(rule: AlertRule) -> str:
     return _("It is firing for %(skills)s. Those alerts end.") % {"skills": skills} if skills else ""
 
 
-def _skill_names() -> list[str]:
-    return list(Skill.objects.filter(retired=False).order_by("name").values_list("name", flat=True)[:500])
+def _may_know_of(request: PageRequest, channel: Channel) -> bool:
+    """A team is told the name of a shared channel that its alerts go to, and of no other team's."""
+    return not channel.team or allowed(request.actor, Right.VIEW, OfTeam(channel.team))
+
+
+def _channel_choices(teams: list[str], named: Collection[int] = ()) -> list[Channel]:
+    return list(Channel.objects.filter(Q(team__in=teams) | Q(pk__in=named)).order_by("team", "name"))
+
+
+def _skill_names(request: PageRequest) -> list[str]:
+    skills = Skill.objects.filter(skills_allowed(request.actor, Right.OPERATE, "name"), retired=False)
+    return list(skills.order_by("name").values_list("name", flat=True)[:500])
 
 
 urlpatterns = [
