@@ -28,8 +28,8 @@ from skillapp.access.keys import create_key
 from skillapp.access.teams import create_team, set_member, team_names
 from skillapp.access.users import create_user
 from skillapp.calls.request import Caller, CallRequest
-from skillapp.catalog.hand_over import hand_over_skill
 from skillapp.models.access import User
+from skillapp.publishing.hand_over import hand_over
 from skillapp.publishing.publish import publish_tree
 from skillapp.publishing.publisher import PublishOptions
 from skillapp.runtime.current import current_runtime
@@ -128,8 +128,7 @@ class Console:
         """Creates the team if it is new, and hands it these skills."""
         if name not in team_names():
             create_team(name, actor=ADMIN)
-        for skill in skills:
-            hand_over_skill(skill, name, actor=ADMIN)
+        hand_over(skills, name, actor=ADMIN, approve=True)
 
     def member(self, name, **roles):
         """A user with no role over the console, and these roles in teams: `member("ana", billing="operator")`."""

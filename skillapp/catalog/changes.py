@@ -1,17 +1,19 @@
 """The one way to change a skill."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils import timezone
 
-from skillapp.access.actor import Actor, Right
+from skillapp.access.actor import SYSTEM, Actor, Right
 from skillapp.access.audit import Change, audited_change
 from skillapp.access.audit_queries import entries_of_skill
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import OfTeam, allowed, authorize
+from skillapp.access.teams import team_of_skill
+from skillapp.catalog.grants import granted_elsewhere
 from skillapp.catalog.lookup import get_skill, shown_version
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.workflow_effects import follow_change_of
@@ -42,6 +44,8 @@ def changing_skill(
     authorize(actor, right, name)
     with audited_change(actor, action, name, reason) as change:
         skill = get_skill(name)
+        if not allowed(actor, right):  # it may have been handed over since the request began
+            authorize(actor, right, OfTeam(team_of_skill(name)))
         if seen is not None and seen != skill.revision:
             raise changed_meanwhile(skill.name)
         edit = SkillChange(skill, _state(skill), {})
@@ -55,11 +59,20 @@ def save_skill(skill: Skill, change: Change) -> None:
     spec = with_overrides(shown_version(skill).spec, skill.overrides)
     skill.kind, skill.effects, skill.tags = spec.kind, spec.effects, list(spec.tags)
     skill.description, skill.author, skill.group = map(storable, (spec.description, spec.author, spec.group))
-    skill.private = spec.visibility == "private"
+    was_private, skill.private = skill.private, spec.visibility == "private"
     skill.revision, skill.updated_at = change.revision, timezone.now()
     skill.save()
     for workflow in follow_change_of(skill):
         save_skill(workflow, change)
+    for name in granted_elsewhere(skill.name) if skill.private and not was_private else ():
+        withdraw_grants(name, [skill.name])
+
+
+def withdraw_grants(workflow: str, names: Collection[str]) -> None:
+    """Call it inside the audited change that makes these another team's private skills."""
+    reason = f"These are now another team's private skills: {', '.join(names)}."
+    with changing_skill(workflow, "skill.configure", actor=SYSTEM, reason=reason) as change:
+        change.skill.grants = [name for name in change.skill.grants if name not in names]
 
 
 def _state(skill: Skill) -> dict[str, Any]:
@@ -87,6 +100,7 @@ def _who_did_what(actor: str, action: str) -> str:
         "skill.configure": Message("{actor} changed its settings.", actor=actor),
         "skill.enable": Message("{actor} enabled it.", actor=actor),
         "skill.disable": Message("{actor} disabled it.", actor=actor),
+        "skill.hand_over": Message("{actor} handed it over.", actor=actor),
         "skill.retire": Message("{actor} retired it.", actor=actor),
     }
     return sentences.get(action) or Message("The last change was made by {actor}.", actor=actor)

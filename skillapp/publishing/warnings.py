@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from skillapp.access.policy_store import read_policy
 from skillapp.access.secrets import secret_trouble
+from skillapp.access.teams import team_of_skill
 from skillapp.catalog.dependents import check_dependents, dependents_of, stopping_warnings
 from skillapp.catalog.lifecycle import running_rollout, why_declined
 from skillapp.catalog.required_gates import unmet_gates
@@ -88,7 +89,7 @@ def why_not_serving(version: Version) -> Problem | None:
         )
     if version.declined_by:
         return Problem("warning", why_declined(version), fix=Message("Change it, and publish it again."))
-    if trouble := secret_trouble(version.spec.secrets):
+    if trouble := secret_trouble(version.spec.secrets, team_of_skill(skill.name)):
         return Problem(
             "warning",
             Message("It needs {what}.", what=trouble.what),

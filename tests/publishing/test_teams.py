@@ -1,15 +1,22 @@
 """A team publishes its own skills, and no other's."""
 
-import pytest
+from datetime import timedelta
 
+import pytest
+from django.db.models import F
+
+from skillapp.access.secrets import set_secret
 from skillapp.access.teams import team_of_skill
 from skillapp.access.users import actor_of_user
 from skillapp.errors import Refusal
 from skillapp.models.catalog import LoggedSkill, Skill, Version
+from skillapp.models.sources import Source
 from skillapp.publishing.publisher import Publisher
 from skillapp.spec.sources.tree import Tree
 from skillapp.spec.sources.zip_archive import pack_tree
-from tests.console import skill_files
+from tests.console import ADMIN, skill_files
+from tests.gates.test_routing import GREEDY, WEATHER
+from tests.remote_servers import ToolServer, tool
 
 
 def notes(*names, body="Read me."):
@@ -101,3 +108,56 @@ def test_a_person_in_several_teams_names_one(console):
         console.publish_files(notes("faq"), ana)
     console.publish_files(notes("faq"), ana, team="support")
     assert team_of_skill("faq") == "support"
+
+
+def test_a_source_and_its_skills_are_a_teams_and_it_is_read_with_that_teams_secrets(console, keys):
+    billing, support = keys
+    set_secret("TOKEN", "of-billing", actor=ADMIN, team="billing")
+    with ToolServer([tool("add")], token="of-billing") as server:
+        terms = {"name": "calc", "url": server.url, "headers": {"Authorization": "Bearer ${secrets.TOKEN}"}}
+        assert "not set" in support.post("/mcp-servers", json=terms).json()["error"]["message"]
+        assert statuses(billing.post("/mcp-servers", json=terms)) == {"calc_add": "published"}
+        server.tools.append(tool("third"))
+        Source.objects.update(tried_at=F("tried_at") - timedelta(days=1))
+        console.run_job("sources")
+    assert [team_of_skill(name) for name in ("calc_add", "calc_third")] == ["billing", "billing"]
+    assert [each["skill"] for each in billing.get("/waiting?source=calc").json()["versions"]] == ["calc_third"]
+    refused = [
+        support.post("/mcp-servers", json=terms | {"url": "http://127.0.0.1:1/mcp"}),
+        support.post("/tool-sources/calc/refresh"),
+        support.delete("/tool-sources/calc"),
+        support.put("/mcp-servers/calc/folders", json={"read": [], "write": []}),
+        support.get("/waiting?source=calc"),
+    ]
+    assert [reply.status_code for reply in refused] == [403] * 5
+    assert support.get("/tool-sources").json()["items"] == []
+    billing.delete("/tool-sources/calc")
+    with ToolServer([tool("other")]) as other:
+        reply = support.post("/mcp-servers", json={"name": "calc", "url": other.url})
+        assert support.post("/tool-sources/calc/refresh?prune=true").json()["retired"] == []
+    assert server.url not in reply.text
+    assert [skill["name"] for skill in support.get("/tool-sources").json()["items"][0]["skills"]] == ["calc_other"]
+
+
+def test_takeovers_quote_the_logged_requests_of_the_same_team_alone(console, keys):
+    console.publish("weather", **WEATHER)
+    console.call("weather", query="Do I need an umbrella?")
+    console.team("billing", "weather")
+    files = skill_files("umbrella", **GREEDY)
+    assert "Do I need" in send(keys[0], files, dry_run=True).text
+    for reply in (send(keys[1], files), console.api().post("/skills/umbrella/gates", json={"gates": ["routing"]})):
+        assert "Will it rain in Oslo?" in reply.text
+        assert "Do I need" not in reply.text
+
+
+def test_a_workflow_is_granted_no_other_teams_private_skill(console, keys):
+    billing, support = keys
+    send(billing, skill_files("refund") | skill_files("ledger", visibility="private"))
+    send(support, skill_files("flow", None, workflow={"steps": [{"id": "one", "skill": "refund"}]}))
+    assert support.patch("/skills/flow", json={"grants": ["ledger"]}).status_code == 403
+    assert support.patch("/skills/flow", json={"grants": ["later", "refund"]}).status_code == 200
+    billing.patch("/skills/refund", json={"visibility": "private"})
+    send(billing, skill_files("later", visibility="private"))
+    assert support.get("/skills/flow/settings").json()["grants"] == []
+    assert console.api().patch("/skills/flow", json={"grants": ["ledger"]}).json()["grants"] == ["ledger"]
+    assert support.patch("/skills/flow", json={"grants": ["ledger", "flow"]}).status_code == 200

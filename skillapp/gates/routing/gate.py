@@ -26,6 +26,11 @@ def quoted(request: str) -> str:
     return f'"{text[:100]}…"' if len(text) > 100 else f'"{text}"'
 
 
+def is_takeover(result_name: str) -> bool:
+    """Such a result quotes a request of another skill."""
+    return result_name.startswith("takes from ")
+
+
 def _report(context: GateContext) -> Report:
     spec = context.spec
     ranks, takeovers = context.competitors.routing.example_ranks(spec), context.competitors.takeovers(spec)

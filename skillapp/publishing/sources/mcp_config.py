@@ -201,7 +201,7 @@ class _ConfigImport:
 
     def _store_secrets(self, server: Server, source: str, team: str, is_other: bool) -> None:
         """An operator may set a server's own secrets, but none that another source or another address receives."""
-        stored, users = read_secrets(server.secrets, team), skills_by_secret()
+        stored, users = read_secrets(server.secrets, team), skills_by_secret(team)
         changed = {name: value for name, value in server.secrets.items() if stored.get(name) != value}
         for name, value in changed.items():
             check_secret(name, value)

@@ -23,6 +23,7 @@ _WORDS = {
     "skill.disable": (_("Disabled"), "warn"),
     "skill.retire": (_("Retired"), "warn"),
     "skill.restore": (_("Restored"), "good"),
+    "skill.hand_over": (_("Handed over"), "accent"),
     "skill.erase": (_("Sample erased"), "warn"),
     "skill.configure": (_("Settings changed"), ""),
     "profile.set_aside": (_("Rule on results set aside"), ""),

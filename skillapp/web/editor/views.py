@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from skillapp.access.actor import Right
+from skillapp.access.authorization import authorize
 from skillapp.access.policy_store import read_policy
 from skillapp.catalog.comparison import compare_files
 from skillapp.catalog.lookup import get_skill, get_version, shown_version
@@ -27,13 +28,14 @@ from skillapp.web.editor.drafts import browser_state, editor_page, open_editor, 
 from skillapp.web.editor.templates import TEMPLATES
 from skillapp.web.playground.examples import example_arguments
 from skillapp.web.playground.forms import CallerForm, json_object
-from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.guard import PageRequest, about_skill, page
 from skillapp.web.ui.markup import json_text
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def new(request: PageRequest) -> HttpResponse:
     if name := request.GET.get("copy"):
+        authorize(request.actor, Right.VIEW, name)
         note = _("This is a copy of %(name)s. Give it a name of its own.") % {"name": name}
         return editor_page(request, Draft(shown_version(get_skill(name)).read_files()), note=note)
     if template := TEMPLATES.get(request.GET.get("start", "")):
@@ -50,7 +52,7 @@ def edit(request: PageRequest, name: str) -> HttpResponse:
     return editor_page(request, draft_of(version), skill=skill, version=version, source=source)
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def check(request: PageRequest) -> HttpResponse:
     draft = _posted(request)
@@ -60,7 +62,7 @@ def check(request: PageRequest) -> HttpResponse:
     return render(request, "editor/review.html", _reviewed(review) | {"meanwhile": published_meanwhile(draft)})
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def run(request: PageRequest) -> HttpResponse:
     try:
@@ -75,7 +77,7 @@ def run(request: PageRequest) -> HttpResponse:
     return render(request, "playground/answer.html", {"answer": answer})
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def save(request: PageRequest) -> HttpResponse:
     draft = _posted(request)
@@ -98,7 +100,7 @@ def save(request: PageRequest) -> HttpResponse:
     return trigger_client_event(response, "editor:saved")
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def merge(request: PageRequest) -> HttpResponse:
     draft, merged = catch_up(_posted(request), request.POST.get("version", ""))
@@ -106,7 +108,10 @@ def merge(request: PageRequest) -> HttpResponse:
 
 
 def _posted(request: PageRequest) -> Draft:
-    return read_draft(request.POST.get("draft", ""), current_runtime().limits)
+    draft = read_draft(request.POST.get("draft", ""), current_runtime().limits)
+    if draft.skill:
+        about_skill(request, draft.skill)
+    return replace(draft, team=request.POST.get("team") or None)
 
 
 def _reviewed(review: Review) -> dict[str, Any]:

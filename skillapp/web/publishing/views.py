@@ -83,7 +83,10 @@ def publish(request: PageRequest) -> HttpResponse:
         except Refusal as refusal:
             show_refusal(form, refusal, at="file" if form.cleaned_data["file"] else "url")
     sources = Paginator(known_sources(actor=request.actor), 20).get_page(request.GET.get("page"))
-    rows = [(record, source_again(record) is not None) for record in sources]
+    rows = [
+        (record, source_again(record) is not None, rights_over(request.actor, OfTeam(record.team)))
+        for record in sources
+    ]
     context = {"form": form, "page": sources, "sources": rows, "choices": AnswersForm()}
     return render(request, "publishing/publish.html", context, status=422 if form.errors else 200)
 

@@ -21,7 +21,7 @@ from skillapp.models.calls import Call
 from skillapp.models.releases import Rollout, RolloutEvent
 from skillapp.releases.evidence import WORSE_AT
 from skillapp.releases.marks import wrong_results
-from skillapp.releases.queries import plan_of, rollouts
+from skillapp.releases.queries import plan_of
 from skillapp.releases.report import rate_of, report
 from skillapp.releases.report_schema import Rate, RolloutReport, ShadowReport
 from skillapp.releases.shadow import shadow_report
@@ -245,10 +245,6 @@ class Release:
 
     def _query(self, version: str, **more: Any) -> str:
         return urlencode({"skill": self.report.skill, "version": version, "rollout": self.report.id, **more}, True)
-
-
-def running_releases() -> list[Release]:
-    return [Release(rollout) for rollout in rollouts().filter(state=Rollout.State.RUNNING)]
 
 
 def _counted(label: str, have: int, want: int) -> Requirement:

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.teams import in_teams, skills_allowed
 from skillapp.errors import Malformed
 from skillapp.kinds.registry import callable_kinds
 from skillapp.models.releases import Rollout
@@ -19,19 +20,26 @@ from skillapp.releases.queries import get_rollout, plan_of, rollouts
 from skillapp.releases.rollouts import ACTIONS, change_rollout
 from skillapp.releases.shadow import changed_plan
 from skillapp.web.releases.forms import PlanForm
-from skillapp.web.releases.presenters import Release, running_releases
+from skillapp.web.releases.presenters import Release
 from skillapp.web.skills.activation import activation_warnings
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, about_skill, back, page
+from skillapp.web.ui.team_filter import TeamFilter
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def release_list(request: PageRequest) -> HttpResponse:
-    ended = Paginator(rollouts().exclude(state=Rollout.State.RUNNING), 25).get_page(request.GET.get("page"))
-    waiting = waiting_versions().filter(skill__retired=False, skill__stable__isnull=False)
+    team, shown = TeamFilter.of(request), skills_allowed(request.actor, Right.VIEW, "skill__name")
+    if team.teams is not None:
+        shown &= in_teams(team.teams, "skill__name")
+    ended = Paginator(rollouts().filter(shown).exclude(state=Rollout.State.RUNNING), 25).get_page(
+        request.GET.get("page")
+    )
+    waiting = waiting_versions().filter(shown, skill__retired=False, skill__stable__isnull=False)
     context = {
-        "running": running_releases(),
+        "team_filter": team,
+        "running": [Release(rollout) for rollout in rollouts().filter(shown, state=Rollout.State.RUNNING)],
         "ended": [Release(rollout) for rollout in ended],
         "page": ended,
         "waiting": waiting.filter(skill__kind__in=callable_kinds()).select_related("skill").order_by("-pk")[:5],
@@ -39,19 +47,19 @@ def release_list(request: PageRequest) -> HttpResponse:
     return render(request, "releases/list.html", context)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def release(request: PageRequest, id: int) -> HttpResponse:
     return render(request, "releases/release.html", live_context(_rollout(request, id)))
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def refresh(request: PageRequest, id: int) -> HttpResponse:
     shown = Release(_rollout(request, id))
     context = {"release": shown, "new_controls": request.GET.get("controls") != shown.controls}
     return render(request, "releases/live.html", context)
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def operate(request: PageRequest, id: int) -> HttpResponseBase:
     shown, action = Release(_rollout(request, id)), request.POST.get("action", "")
@@ -71,7 +79,7 @@ def operate(request: PageRequest, id: int) -> HttpResponseBase:
     return redirect("release", id)
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 def change(request: PageRequest, id: int) -> HttpResponseBase:
     """The dialog's form is fetched as it opens, since an automatic release moves while its page is open."""
     rollout = _rollout(request, id)

@@ -9,6 +9,8 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from skillapp.access.actor import Right
+from skillapp.access.authorization import authorize
 from skillapp.catalog.dependents import stopping_warnings
 from skillapp.catalog.lifecycle import disable_skill, enable_skill, restore_skill, retire_skill, running_rollout
 from skillapp.catalog.lookup import get_skill
@@ -55,6 +57,8 @@ def act_on_skills(request: PageRequest, names: list[str]) -> tuple[bool, str]:
     action = _actions(form.cleaned_data["value"]).get(key)
     if action is None:
         raise Refusal(_("That is not something a skill can be switched to."), hint=_("Reload the page."))
+    for name in names:
+        authorize(request.actor, Right.OPERATE, name)
     skills = [get_skill(name) for name in dict.fromkeys(names)]
     effects = {f"effects:{effects}": label for effects, label in EFFECTS.items()}.get(key, "")
     words = {"skills": _named(skills), "value": form.cleaned_data["value"], "effects": effects}

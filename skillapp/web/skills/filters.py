@@ -9,7 +9,8 @@ from django.db.models import Case, Q, QuerySet, When
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
+from skillapp.access.teams import skills_allowed
 from skillapp.kinds.registry import KINDS
 from skillapp.models.catalog import LoggedSkill, Skill
 from skillapp.models.fields import storable
@@ -77,15 +78,16 @@ class SkillFilter(django_filters.FilterSet):
     owner = django_filters.ChoiceFilter(label=_("Owner"), empty_label=_("Any owner"), choices=_choices("owner"))
     tag = django_filters.CharFilter(label=_("Tag"), method="tagged")
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, actor: Actor) -> None:
+        self._own = skills_allowed(actor, Right.VIEW, "name")
         super().__init__(data, Skill.objects.filter(retired=data.get("state") == "retired").order_by("key"))
 
     def in_state(self, skills: QuerySet[Skill], name: str, state: str) -> QuerySet[Skill]:
         conditions = {
             "enabled": Q(enabled=True),
             "disabled": Q(enabled=False),
-            "releasing": Q(pk__in=running_rollouts().values("skill")),
-            "waiting": Q(pk__in=waiting_versions().values("skill")),
+            "releasing": Q(pk__in=running_rollouts().values("skill")) & self._own,
+            "waiting": Q(pk__in=waiting_versions().values("skill")) & self._own,
         }
         return skills.filter(conditions.get(state, Q(**{state: True})))
 

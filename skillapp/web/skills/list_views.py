@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.teams import in_teams, skills_of_teams, team_names
 from skillapp.calllog.periods import WEEK, Period
 from skillapp.catalog.dependents import samples_removal_warnings
 from skillapp.catalog.lookup import get_skill
@@ -26,6 +27,7 @@ from skillapp.web.skills.status import SkillStatus, skill_statuses
 from skillapp.web.ui.components import EFFECTS
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.guard import PageRequest, back, page
+from skillapp.web.ui.team_filter import ALL, TeamFilter
 
 PAGE_SIZE = 50
 
@@ -36,24 +38,30 @@ class SkillRow(NamedTuple):
     trend_start: str
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def skill_list(request: PageRequest) -> HttpResponse:
-    filters, query = SkillFilter(request.GET), search_words(request)
-    shown = Paginator(matching(filters.qs, query, request.actor), PAGE_SIZE).get_page(request.GET.get("page"))
+    filters, query, team = SkillFilter(request.GET, request.actor), search_words(request), TeamFilter.of(request, ALL)
+    skills, logged = filters.qs, [] if filters.form.has_changed() else logged_names(query)
+    if team.teams is not None:
+        skills, own = skills.filter(in_teams(team.teams, "name")), skills_of_teams(team.teams)
+        logged = [name for name in logged if name in own]
+    shown = Paginator(matching(skills, query, request.actor), PAGE_SIZE).get_page(request.GET.get("page"))
     context = {
         "filters": filters.form,
         "query": query,
-        "filtered": bool(query) or filters.form.has_changed(),
+        "filtered": bool(query) or filters.form.has_changed() or team.teams is not None,
+        "team_filter": team,
+        "teams": team_names(),
         "page": shown,
         "rows": _rows(shown),
         "effects": EFFECTS,
-        "logged": [] if filters.form.has_changed() else logged_names(query),
+        "logged": logged,
         "samples": Skill.objects.filter(sample=True).count(),
     }
     return render(request, "skills/list.html", context)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def suggestions(request: PageRequest) -> HttpResponse:
     query = search_words(request)
     found = matching(Skill.objects.filter(retired=False), query, request.actor)[:7] if query else []
@@ -72,7 +80,7 @@ def switch(request: PageRequest, name: str) -> HttpResponseBase:
     return render(request, "skills/row.html", {"skill": row.skill_status.skill, "result": result, **row._asdict()})
 
 
-@page(Right.OPERATE)
+@page(Right.OPERATE, anywhere=True)
 @require_POST
 def bulk(request: PageRequest) -> HttpResponseBase:
     names = request.POST.getlist("skill")

@@ -11,6 +11,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.actor import Right
+from skillapp.access.teams import team_names, team_of_skill
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.lookup import get_skill, shown_version
 from skillapp.catalog.skill_settings import configure_skill
@@ -92,7 +93,9 @@ def skill_settings(request: PageRequest, name: str) -> HttpResponse:
             return redirect("skill-settings", name)
     people = User.objects.filter(is_active=True).values_list("username", flat=True)
     context |= {"groups": every_label("group"), "owners": sorted({*every_label("owner"), *people})}
-    return render(request, template, context | {"form": form})
+    return render(
+        request, template, context | {"form": form, "name": name, "team": team_of_skill(name), "teams": team_names()}
+    )
 
 
 def _settings(skill: Skill, form: ChangesForm) -> dict[str, Any]:

@@ -7,12 +7,14 @@ from django.db.models import QuerySet
 
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.releases import Rollout
+from skillapp.models.teams import SkillTeam
 from skillapp.publishing.waiting import waiting_versions
 
 
 @dataclass
 class SkillStatus:
     skill: Skill
+    team: str = ""
     stable: str = ""
     rollout: Rollout | None = None
     waiting: str = ""
@@ -24,12 +26,16 @@ def running_rollouts() -> QuerySet[Rollout]:
 
 
 def skill_statuses(skills: Iterable[Skill]) -> list[SkillStatus]:
-    """It makes three queries, however many skills there are."""
+    """It makes four queries, however many skills there are."""
     skills = list(skills)
     stable = Version.objects.filter(pk__in=[skill.stable_id for skill in skills if skill.stable_id])
     numbers = dict(stable.values_list("skill", "number"))
     rollouts = {each.skill_id: each for each in running_rollouts().filter(skill__in=skills).select_related("canary")}
     waiting = dict(waiting_versions().filter(skill__in=skills).order_by("pk").values_list("skill", "number"))
+    teams = dict(SkillTeam.objects.filter(skill__in=[each.name for each in skills]).values_list("skill", "team"))
     return [
-        SkillStatus(each, numbers.get(each.pk, ""), rollouts.get(each.pk), waiting.get(each.pk, "")) for each in skills
+        SkillStatus(
+            each, teams.get(each.name, ""), numbers.get(each.pk, ""), rollouts.get(each.pk), waiting.get(each.pk, "")
+        )
+        for each in skills
     ]

@@ -11,6 +11,7 @@ from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
 from skillapp.access.actor import Right
+from skillapp.access.authorization import allowed, authorize
 from skillapp.catalog.comparison import as_text
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.lookup import get_skill, get_version, shown_version, version_numbers
@@ -35,7 +36,11 @@ def overview(request: PageRequest, name: str) -> HttpResponse:
         return redirect("skill-health", name)
     skill = get_skill(name)
     version = asked_version(skill, request.GET.get("version"))
-    spec = with_overrides(version.spec, skill.overrides)
+    if version != shown_version(skill):
+        authorize(request.actor, Right.VIEW, name)
+    spec, is_own = with_overrides(version.spec, skill.overrides), allowed(request.actor, Right.VIEW, name)
+    if not is_own and (skill.private or skill.retired or version != skill.stable):
+        spec = spec.model_copy(update={"body": ""})  # no agent key of the reader's would be given it
     url = request.build_absolute_uri(f"/api/v1/skills/{quote(skill.name)}{'/invoke' if spec.callable else ''}")
     context = {
         "skill": skill,
@@ -44,16 +49,16 @@ def overview(request: PageRequest, name: str) -> HttpResponse:
         "examples": spec.examples[:6],
         "parameters": field_rows(spec.parameters),
         "returns": field_rows(spec.returns),
-        "instructions": markdown(spec.body, _file_links(version)),
+        "instructions": markdown(spec.body, _file_links(version)) if is_own else markdown(spec.body),
         "warnings": [Problem(**warning).message for warning in version.warnings],
         "takes_over": any(warning.get("rule") == "takeover" for warning in version.warnings),
-        "reads": None if spec.callable else reads_of(skill.name, actor=request.actor),
+        "reads": None if spec.callable or not is_own else reads_of(skill.name, actor=request.actor),
         "curl": curl_line(spec, url, "" if version == skill.stable else version.number),
     }
     return render(request, "skills/overview.html", context)
 
 
-@page(Right.FIND)
+@page(Right.VIEW)
 def files(request: PageRequest, name: str) -> HttpResponse:
     skill = get_skill(name)
     version = asked_version(skill, request.GET.get("version"))

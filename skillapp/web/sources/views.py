@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
 from skillapp.access.authorization import OfTeam
+from skillapp.access.teams import team_names
 from skillapp.config.message import Message
 from skillapp.config.settings import read_settings
 from skillapp.errors import NotFound
@@ -136,6 +137,7 @@ def _show(request: PageRequest, report: ImportReport | None) -> HttpResponse:
             for each in known
         ],
         "files": list(waiting_in_files(actor=request.actor).items()),
+        "teams": team_names(),
         "minutes": read_settings().source_refresh_minutes,
     }
     if report:

@@ -5,6 +5,7 @@ from typing import Any
 from django import template
 from django.template import RequestContext
 
+from skillapp.access.teams import team_of_skill
 from skillapp.config.message import translated
 from skillapp.health.links import affected_path
 from skillapp.models.catalog import Skill, Version
@@ -18,6 +19,7 @@ register = template.Library()
 
 register.filter(translated)
 register.filter(rights_over)
+register.filter(team_of_skill)
 register.filter(affected_path)
 register.filter(formats.percent)
 register.filter(formats.latency)
