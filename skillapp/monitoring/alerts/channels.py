@@ -41,18 +41,18 @@ class ChannelTerms(Target):
     team: Line | None = Field(None, description="It then gets only that team's notices. By default the key's team.")
 
 
-def _right_to_manage(team: str) -> Right:
+def right_to_manage(team: str) -> Right:
     """A shared channel gets every team's notices, so it takes an admin. A team's operators manage its own."""
     return Right.OPERATE if team else Right.ADMINISTER
 
 
 def authorize_managing(team: str, *, actor: Actor) -> None:
-    authorize(actor, _right_to_manage(team), OfTeam(team))
+    authorize(actor, right_to_manage(team), OfTeam(team))
 
 
 def managed_teams(actor: Actor) -> list[str]:
     """Returns the teams whose channels the actor may add and change, with "" for the shared ones."""
-    return [team for team in ("", *team_names()) if allowed(actor, _right_to_manage(team), OfTeam(team))]
+    return [team for team in ("", *team_names()) if allowed(actor, right_to_manage(team), OfTeam(team))]
 
 
 def list_channels(*, actor: Actor, teams: Teams = None) -> QuerySet[Channel]:
