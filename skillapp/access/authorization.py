@@ -105,7 +105,7 @@ def decide(actor: Actor, right: Right, name: str, skill: KnownSkill | None) -> b
         return name in actor.beyond_team.skills or skill.group in actor.beyond_team.groups
     if name in actor.skills or name in actor.granted or skill.group in actor.groups:
         return True
-    return not (skill.private or actor.skills or actor.groups)
+    return not skill.private and (actor.every_public or not (actor.skills or actor.groups))
 
 
 def _grants(role: Role | None, right: Right) -> bool:

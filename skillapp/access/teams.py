@@ -16,6 +16,7 @@ from skillapp.models.access import ApiKey, AuditEntry, User
 from skillapp.models.alerts import AlertRule, Silence
 from skillapp.models.fields import storable
 from skillapp.models.imports import Import
+from skillapp.models.sign_in import GroupMapping
 from skillapp.models.teams import Membership, SkillTeam, Team
 
 _NAME = re.compile(r"[^\W_][\w-]{0,39}")
@@ -34,12 +35,12 @@ def create_team(name: str, *, actor: Actor, reason: str = "") -> None:
 
 
 def delete_team(name: str, *, actor: Actor, reason: str = "") -> None:
-    """Its members' roles, its alert rules and its silences go with it. A team that has anything else stays."""
+    """Its members' and groups' roles, alert rules and silences go with it. A team that has anything else stays."""
     authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "team.delete", name, reason) as change:
         require_team(name)
         change.before = {"team": name, "members": members_of(name)}
-        for table in (Membership, Silence, AlertRule):
+        for table in (Membership, GroupMapping, Silence, AlertRule):
             table.objects.filter(team=name).delete()
         ApiKey.objects.filter(team=name).exclude(revoked_at=None).update(team="")
         Import.objects.filter(team=name).update(team="")
@@ -62,9 +63,25 @@ def set_member(team: str, user: User, role: Role | None, *, actor: Actor, reason
     with audited_change(actor, "team.member", team, reason) as change:
         require_team(team)
         change.before, change.after = {user.username: members_of(team).get(user.username)}, {user.username: role}
+        if change.before != change.after:
+            require_own_roles(user)
         user.memberships.filter(team=team).delete()
         if role:
             user.memberships.create(team=team, role=role)
+
+
+def from_provider(user: User) -> bool:
+    return hasattr(user, "identity")
+
+
+def require_own_roles(user: User) -> None:
+    if from_provider(user):
+        raise Conflict(
+            Message(
+                "{name} signs in through the identity provider, and has the roles of their groups.", name=user.username
+            ),
+            hint=Message("Change their groups there, or ask an admin of the console to change the group map."),
+        )
 
 
 def team_names() -> list[str]:

@@ -6,6 +6,7 @@ from django.contrib.auth.password_validation import validate_password
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare, salted_hmac
 
@@ -13,8 +14,9 @@ from skillapp.access.actor import SYSTEM, Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import OfTeam, authorize
 from skillapp.access.names import SYSTEM_NAME_TAKEN, folded, stored_user_name, users_named
-from skillapp.access.teams import require_team, set_member, skills_of_teams
+from skillapp.access.teams import from_provider, require_own_roles, require_team, set_member, skills_of_teams
 from skillapp.config.message import Message, joined
+from skillapp.config.settings import read_settings
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import User
 from skillapp.models.fields import storable
@@ -28,7 +30,7 @@ def actor_of_user(user: User) -> Actor:
     return Actor(user.username, Role(user.role) if user.role else None, teams=teams, skill_teams=skills_of_teams(teams))
 
 
-def create_user(name: str, role: Role | Literal["none"], password: str, *, actor: Actor, team: str = "") -> User:
+def create_user(name: str, role: Role | Literal["none"], password: str | None, *, actor: Actor, team: str = "") -> User:
     """With a team, the role holds in that team, and the person has none over the whole console."""
     authorize(actor, Right.ADMINISTER)
     if team:
@@ -48,7 +50,7 @@ def summarize_user(user: User) -> dict[str, Any]:
     """What the API and the commands show of a person."""
     teams = dict(sorted((each.team, each.role) for each in user.memberships.all()))
     facts = {"name": user.username, "role": user.role or None, "teams": teams}
-    return facts | {"active": user.is_active, "signed_in_at": user.last_login}
+    return facts | {"active": user.is_active, "signed_in_at": user.last_login, "from_provider": from_provider(user)}
 
 
 def get_user(name: str) -> User:
@@ -71,6 +73,8 @@ def change_user(
     authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "user.change", name, reason) as change:
         user = get_user(name)
+        if role and _personal(role) != user.role:
+            require_own_roles(user)
         change.before = {"role": user.role, "active": user.is_active}
         user.role = _personal(role) if role else user.role
         user.is_active = user.is_active if active is None else active
@@ -84,7 +88,7 @@ def change_user(
             )
         # On reactivation too: 1.0.0 left a deactivated user's sessions in place.
         if change.before["active"] != user.is_active:
-            _end_sessions(user)
+            end_sessions(user)
 
 
 def change_member(team: str, name: str, role: Role | None, *, actor: Actor, reason: str = "") -> None:
@@ -108,7 +112,8 @@ def set_password(name: str, password: str, *, actor: Actor) -> User:
 
 def setup_token() -> str | None:
     """The secret part of the link that creates the first admin, or None once there is one."""
-    if User.objects.filter(role=Role.ADMIN).exists():
+    # The provider can take the last admin's role away, and that must not bring an old link back to life.
+    if User.objects.filter(Q(role=Role.ADMIN) | Q(identity__isnull=False)).exists() or not read_settings().passwords:
         return None
     return salted_hmac("setup", "", algorithm="sha256").hexdigest()[:40]
 
@@ -130,7 +135,7 @@ def create_first_admin(token: str, name: str, password: str) -> User:
     return user
 
 
-def _end_sessions(user: User) -> None:
+def end_sessions(user: User) -> None:
     live = Session.objects.filter(expire_date__gt=timezone.now())
     theirs = [session.pk for session in live.iterator() if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
     Session.objects.filter(pk__in=theirs).delete()
@@ -145,7 +150,7 @@ def _personal(role: Role | Literal["none"]) -> str:
     return "" if role == NO_ROLE else role
 
 
-def _new_user(name: str, role: Role | Literal["none"], password: str) -> User:
+def _new_user(name: str, role: Role | Literal["none"], password: str | None) -> User:
     # The sign-in form normalises what is typed, so any other spelling could never sign in.
     user = User(username=User.normalize_username(storable(name)), role=_personal(role))
     try:
@@ -153,11 +158,24 @@ def _new_user(name: str, role: Role | Literal["none"], password: str) -> User:
     except ValidationError as error:
         message = Message("{name!r} cannot name a user.", name=name[:150])
         raise Refusal(joined(message, *error.messages)).at("name") from None
-    _give_password(user, password)
+    if password is None:
+        user.set_unusable_password()
+    else:
+        _give_password(user, password)
     return user
 
 
+def require_passwords(user: User | None = None) -> None:
+    """Refuses a password that could not be used, or that would let its owner outlast their groups."""
+    if user and from_provider(user):
+        raise Conflict(Message("{name} signs in through the identity provider, with no password.", name=user.username))
+    if not read_settings().passwords:
+        hint = Message("Map the person's group to a role. `skill-console user recover NAME` lets an admin in.")
+        raise Conflict(Message("Passwords are switched off in this console."), hint=hint)
+
+
 def _give_password(user: User, password: str) -> None:
+    require_passwords(user)
     if storable(password) != password:
         raise Refusal(Message("The password holds a character that cannot be typed.")).at("password")
     if folded(password.strip()) == folded(user.username):

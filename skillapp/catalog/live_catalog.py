@@ -5,6 +5,7 @@ from typing import Any
 
 from skillapp.access.authentication import KnownKey
 from skillapp.access.keys import read_keys
+from skillapp.access.oidc.group_map import read_token_scopes
 from skillapp.access.policy import Policy
 from skillapp.access.secrets import read_all_secrets
 from skillapp.catalog.lookup import get_skill, get_version
@@ -35,7 +36,12 @@ class LiveCatalog:
             keys = {digest: self._kept(key) for digest, key in read_keys().items()}
             self.known_keys = self.known_keys | {key.actor.key_id: key for key in keys.values()}
             self.snapshot = Snapshot(
-                revision, _skills_after(old), keys, read_all_secrets(), Policy.model_validate(policy)
+                revision,
+                _skills_after(old),
+                keys,
+                read_all_secrets(),
+                Policy.model_validate(policy),
+                read_token_scopes(),
             )
 
     def _kept(self, key: KnownKey) -> KnownKey:

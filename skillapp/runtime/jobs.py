@@ -39,6 +39,7 @@ JOBS = [
     TimedJob("sources", 30, lambda _: refresh_due_sources()),
     TimedJob("old-alerts", 3600, lambda _: prune_alerts()),
     TimedJob("snapshot", 0.25, lambda runtime: runtime.catalog.refresh(), leased=False),
+    TimedJob("signing-keys", 60, lambda runtime: runtime.authenticator.refresh_keys(), leased=False),
     TimedJob("profiles", 0.5, Runtime.refresh_profiles, leased=False),
     TimedJob("learning", 0.25, Runtime.learn_profiles, leased=False),
     TimedJob("key-uses", _KEY_USE_SECONDS, _store_key_uses, leased=False),

@@ -21,12 +21,17 @@ ROOT = Path(skillapp.__file__).parent.parent
 NOT_ABOUT_ACCESS = {
     "skillapp/access/keys.py: key.role != Role.AGENT",  # only an agent key takes a scope
     "skillapp/access/keys.py: role is not Role.AGENT",  # an agent key's reach is its scope
+    "skillapp/access/oidc/group_map.py: RIGHTS",  # orders roles by how wide they are
+    "skillapp/access/oidc/group_map.py: self.role is Role.AGENT",  # that role is for tokens
+    "skillapp/access/oidc/identities.py: identity.user.role == Role.ADMIN",  # the loss of the last admin is logged
     "skillapp/access/teams.py: role is Role.AGENT",  # no person has that role
+    "skillapp/access/users.py: _personal(role) != user.role",  # the provider's users keep the roles of their groups
     "skillapp/access/users.py: change.before['role'] == Role.ADMIN",  # the last admin stays
     "skillapp/access/users.py: role is Role.AGENT",  # no person has that role
     "skillapp/api/routes/skills.py: request.auth.role is Role.AGENT",  # only agents' reads are counted
     "skillapp/catalog/scope.py: (state := (workflow.name, actor.granted, needed)) in seen",  # ends a cycle
     "skillapp/cli/commands/access.py: holder.role is Role.AGENT",  # only a scope can have gaps
+    "skillapp/cli/commands/group_map.py: entry['role'] != Role.AGENT",  # chooses the words
     "skillapp/monitoring/review/review.py: advice.role is Role.OPERATOR",  # whom the advice is for
     "skillapp/web/access/forms.py: role is not Role.AGENT",  # the roles that a form offers
     "skillapp/web/access/key_views.py: role is Role.AGENT",  # the fields that a form keeps

@@ -19,7 +19,12 @@ from tests.console import skill_files
 
 OPEN = {
     "sign-in/",
+    "sign-in/oidc/",
+    "sign-in/oidc/callback/",
     "sign-out/",
+    "recover/<str:token>/",
+    ".well-known/oauth-protected-resource",
+    ".well-known/oauth-protected-resource/<path:resource>",
     "setup/<str:token>/",
     "demo/<str:token>/",
     "assets/plotly-<str:version>.js",

@@ -76,6 +76,7 @@ class UserSummary(BaseModel):
     teams: dict[str, Role] = Field(description="The person's role in each of their teams.")
     active: bool
     signed_in_at: datetime | None
+    from_provider: bool = Field(description="They sign in by single sign-on, and have the roles of their groups.")
 
 
 class CreatedUser(UserSummary):

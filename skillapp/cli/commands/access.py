@@ -149,6 +149,19 @@ def user_password(name: str, password_stdin: PasswordStdin = False) -> None:
     typer.echo(f"{name} has a new password.")
 
 
+@users.command("recover")
+def user_recover(name: str, reason: Reason = "") -> None:
+    """Make a user an admin, new if need be, and print a link that signs them in once."""
+    actor = open_home()
+    from django.conf import settings
+
+    from skillapp.access.recovery import LINK_MINUTES, recover_admin
+
+    path = f"/recover/{recover_admin(name, actor=actor, reason=reason)}/"
+    where = "this link" if settings.PUBLIC_URL else "this path of the console"
+    typer.echo(f"{name} is an admin. Open {where} within {LINK_MINUTES} minutes:\n{settings.PUBLIC_URL}{path}")
+
+
 @users.command("change")
 def user_change(
     name: str,

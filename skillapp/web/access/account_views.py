@@ -1,4 +1,4 @@
-"""Signing in and out, and the links that create the first admin and enter the demo."""
+"""Signing in and out, and the links that create the first admin, recover one, and enter the demo."""
 
 from typing import Any
 
@@ -14,11 +14,17 @@ from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.lockouts import current_lockouts
 from skillapp.access.names import refuse_confusing_name, user_name_warnings
+from skillapp.access.oidc.group_map import can_have_admin
+from skillapp.access.oidc.options import sign_in_is_on
+from skillapp.access.recovery import recovering_user, use_recovery_link
 from skillapp.access.users import check_setup_token, create_first_admin, setup_token, sign_in_name
-from skillapp.errors import NotFound, Refusal
+from skillapp.config.message import Message
+from skillapp.config.settings import read_settings
+from skillapp.errors import Forbidden, NotFound, Refusal
 from skillapp.operations.demo.visitor import visitor_of
 from skillapp.web.ui.forms import NewPasswordForm, show_refusal
 from skillapp.web.ui.guard import page
+from skillapp.web.ui.sessions import sign_in_without_password
 
 
 class SignInForm(AuthenticationForm):
@@ -34,7 +40,21 @@ class SignIn(LoginView):
     redirect_authenticated_user = True
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(**kwargs, needs_admin=setup_token() is not None)
+        provider = sign_in_is_on()
+        return super().get_context_data(
+            **kwargs,
+            provider=provider,
+            passwords=read_settings().passwords,
+            needs_admin=setup_token() is not None,
+            needs_admin_group=provider and not can_have_admin(),
+        )
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if not read_settings().passwords:
+            refusal = Forbidden(Message("Passwords are switched off in this console."))
+            context = {"refusal": refusal, "next": self.get_redirect_url()}
+            return render(request, "account/not_signed_in.html", context, status=refusal.status)
+        return super().post(request, *args, **kwargs)
 
     def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
         """django-axes answers a locked-out request with account/locked.html, which gets only the request from here."""
@@ -74,6 +94,18 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
 
 
 @page(None)
+def recover(request: HttpRequest, token: str) -> HttpResponse:
+    """Opening the link does not use it, since chat and mail programs open links to preview them."""
+    try:
+        if request.method != "POST":
+            return render(request, "account/recover.html", {"admin": recovering_user(token)})
+        sign_in_without_password(request, use_recovery_link(token), minutes=60)
+    except NotFound as refusal:
+        return render(request, "account/used_link.html", {"refusal": refusal}, status=refusal.status)
+    return redirect("home")
+
+
+@page(None)
 def enter_demo(request: HttpRequest, token: str) -> HttpResponse:
     if not request.user.is_authenticated:
         try:
@@ -87,5 +119,6 @@ urlpatterns = [
     path("sign-in/", page(None)(SignIn.as_view()), name="sign-in"),
     path("sign-out/", page(None)(LogoutView.as_view(next_page="sign-in")), name="sign-out"),
     path("setup/<str:token>/", setup, name="setup"),
+    path("recover/<str:token>/", recover, name="recover"),
     path("demo/<str:token>/", enter_demo, name="demo-enter"),
 ]

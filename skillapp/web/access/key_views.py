@@ -52,15 +52,15 @@ from skillapp.web.ui.team_filter import ALL, TeamFilter
 PASTED_KEY = re.compile(r"(skc_[0-9a-f]{6})[0-9a-f]")
 
 
-def _scope_field(label: Any) -> NamesField:
+def scope_field(label: Any) -> NamesField:
     too_many = MaxLengthValidator(1000, _("Give at most 1,000 names. A group stands for all of its skills."))
     return NamesField(label=label, longest=255, validators=[too_many])
 
 
 class TermsForm(ChangesForm):
-    skills = _scope_field(_("Only these skills"))
-    groups = _scope_field(_("Only these groups"))
-    granted = _scope_field(_("Also these private skills"))
+    skills = scope_field(_("Only these skills"))
+    groups = scope_field(_("Only these groups"))
+    granted = scope_field(_("Also these private skills"))
     last_day = forms.DateField(
         label=_("Last day"),
         required=False,

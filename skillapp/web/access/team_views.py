@@ -75,6 +75,9 @@ def team_detail(request: PageRequest, name: str) -> HttpResponse:
     context: dict[str, Any] = {
         "team": team,
         "members": [(user, role, ROLES[role][0], user in inactive) for user, role in (team.members or {}).items()],
+        "by_group": set(
+            User.objects.filter(memberships__team=name, identity__isnull=False).values_list("username", flat=True)
+        ),
         "roles": [(role, ROLES[role][0]) for role in PERSONAL_ROLES],
         "sources": Source.objects.filter(team=name).order_by("name").values_list("name", flat=True),
         "channels": Channel.objects.filter(team=name).order_by("name").values_list("name", flat=True),
@@ -151,7 +154,7 @@ def _require_admin(request: PageRequest, team: str) -> None:
 def _for_its_admin(request: PageRequest, team: str) -> dict[str, Any]:
     form = NewMemberForm()
     form.fields["role"].widget.team = team
-    others = User.objects.filter(is_active=True).exclude(memberships__team=team).order_by("username")
+    others = User.objects.filter(is_active=True, identity=None).exclude(memberships__team=team).order_by("username")
     return {
         "form": form,
         "manages": True,

@@ -15,8 +15,9 @@ from django.views.decorators.http import require_POST
 from skillapp.access.actor import Right, Role
 from skillapp.access.lockouts import current_lockouts, unlock_user
 from skillapp.access.names import refuse_confusing_name, user_name_warnings
-from skillapp.access.teams import team_names
-from skillapp.access.users import NO_ROLE, change_user, create_user, get_user, set_password
+from skillapp.access.teams import from_provider, team_names
+from skillapp.access.users import NO_ROLE, change_user, create_user, get_user, require_passwords, set_password
+from skillapp.config.settings import read_settings
 from skillapp.errors import Malformed, Refusal
 from skillapp.models.access import ApiKey, User
 from skillapp.models.teams import Membership
@@ -54,17 +55,20 @@ class OwnPasswordForm(NewPasswordForm):
 def user_list(request: PageRequest) -> HttpResponse:
     query = search_words(request)
     people = User.objects.filter(username__icontains=query).order_by("-is_active", "username")
-    people = people.prefetch_related(Prefetch("memberships", Membership.objects.order_by("team")))
+    people = people.select_related("identity").prefetch_related(
+        Prefetch("memberships", Membership.objects.order_by("team"))
+    )
     shown = Paginator(people, 50).get_page(request.GET.get("page"))
     roles = [(role.value, *ROLES[role]) for role in PERSONAL_ROLES]
     lockouts = current_lockouts(*(person.username for person in shown))
     rows = [(person, [each for each in lockouts if each.name == person.username]) for person in shown]
     context = {"query": query, "page": shown, "rows": rows, "roles": roles, "has_teams": bool(team_names())}
-    return render(request, "access/users.html", context)
+    return render(request, "access/users.html", context | {"passwords": read_settings().passwords})
 
 
 @page(Right.ADMINISTER)
 def user_new(request: PageRequest) -> HttpResponse:
+    require_passwords()
     form = NewUserForm(request.POST or None)
     offer_teams(form, request.actor, request.GET.get("team", ""))
     if form.is_valid():
@@ -190,7 +194,9 @@ def _reactivate(request: PageRequest, person: User) -> None:
     reason = confirm(
         request,
         gettext("Reactivate %(name)s?") % words,
-        gettext("They can sign in again with their old password, and have the role %(role)s.") % words
+        gettext("They can sign in again, and have the roles of their groups.")
+        if from_provider(person)
+        else gettext("They can sign in again with their old password, and have the role %(role)s.") % words
         if label
         else gettext("They can sign in again with their old password."),
         gettext("They keep their roles in %(teams)s.") % words if words["teams"] else "",
@@ -201,6 +207,7 @@ def _reactivate(request: PageRequest, person: User) -> None:
 
 
 def _password_page(request: PageRequest, person: User, form: NewPasswordForm, then: str) -> HttpResponse:
+    require_passwords(person)
     if form.is_valid():
         try:
             changed = set_password(person.username, form.cleaned_data["password"], actor=request.actor)

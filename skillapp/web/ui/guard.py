@@ -23,6 +23,7 @@ from skillapp.models.access import User
 from skillapp.web.ui.confirmation import ConfirmationNeeded, sent_by_script
 from skillapp.web.ui.forms import InvalidForm
 from skillapp.web.ui.navigation import skill_in
+from skillapp.web.ui.sessions import end_password_session
 
 View = Callable[..., HttpResponseBase]
 
@@ -43,6 +44,7 @@ def page(right: Right | None, *, anywhere: bool = False) -> Callable[[View], Vie
     def guard(view: View) -> View:
         @wraps(view)
         def guarded(request: PageRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            end_password_session(request)
             if isinstance(request.user, User):
                 request.actor = actor_of_user(request.user)
             elif right is not None:

@@ -1,0 +1,1 @@
+from tests.access.oidc.providers import provider, provider_process  # noqa: F401
