@@ -11,7 +11,7 @@ from skillapp.access.authorization import authorize
 from skillapp.calllog.export import Format, csv_rows
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.record import Outcome
-from skillapp.catalog.lookup import get_skill, get_version
+from skillapp.catalog.lookup import get_skill, get_version, logged_number
 from skillapp.models.calls import Call
 
 FAILED = [outcome for outcome in Outcome if outcome is not Outcome.OK]
@@ -21,6 +21,7 @@ _COLUMNS = ("user_id", "calls", "failed", "flagged", "first_at", "last_at")
 def served_calls(name: str, number: str, start: str, end: str, *, actor: Actor) -> QuerySet[Call]:
     """Returns a version's live calls, or every version's when `number` is empty."""
     authorize(actor, Right.VIEW, name)
+    number = logged_number(name, number)
     # Imported calls may name a skill or a version that was never published. Any other unknown name is a slip.
     if not CallFilter(skill=name, version=number).calls().exists():
         skill = get_skill(name)

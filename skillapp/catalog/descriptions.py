@@ -44,4 +44,8 @@ def summary(skill: ServedSkill, version: ServedVersion, *, has_user_id: bool) ->
 def details(skill: ServedSkill, version: ServedVersion, *, has_user_id: bool) -> dict[str, Any]:
     shown = {"author", "body", "returns", "exceptions", "examples", "requires", "timeout", "fallback", "from_context"}
     more = version.spec.model_dump(mode="json", include=shown)
-    return summary(skill, version, has_user_id=has_user_id) | more | {"digest": version.code.digest}
+    return (
+        summary(skill, version, has_user_id=has_user_id)
+        | more
+        | {"digest": version.spec.fingerprint or version.code.digest}
+    )

@@ -9,6 +9,7 @@ from skillapp.catalog.changes import SkillChange, changing_skill
 from skillapp.catalog.lookup import get_version
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.second_person import require_second_person
+from skillapp.catalog.version_state import describe_state, require_new_reason, state_of
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.catalog import Skill, Version
@@ -86,22 +87,35 @@ def restore_skill(name: str, *, actor: Actor, reason: str = "") -> None:
 
 
 def activate_version(
-    name: str, number: str, *, actor: Actor, reason: str = "", override_gates: bool = False, seen: int | None = None
+    name: str,
+    number: str,
+    *,
+    actor: Actor,
+    reason: str = "",
+    override_gates: bool = False,
+    seen: int | None = None,
+    repeatable: bool = False,
 ) -> None:
+    """With `repeatable`, a version that was rolled back needs a reason that was not given for it before."""
     with changing_skill(name, "skill.activate", actor=actor, reason=reason, seen=seen) as change:
         version = get_version(change.skill, number)
         if version == change.skill.stable:
             return
         if overridden := require_ready(version, actor=actor, reason=reason, override_gates=override_gates):
             change.after["overridden_gates"] = overridden
+        if repeatable and version.rolled_back:
+            require_new_reason(version, reason)
         note_approval(version, actor)
         make_stable(change.skill, version)
         end_rollout(change, Message("{number} was activated.", number=version.number), actor=actor)
 
 
-def roll_back_skill(name: str, *, actor: Actor, reason: str = "", seen: int | None = None) -> None:
+def roll_back_skill(name: str, leaving: str = "", *, actor: Actor, reason: str = "", seen: int | None = None) -> None:
+    """`leaving` names the version to take out of service, so that asking twice does not go back two versions."""
     with changing_skill(name, "skill.rollback", actor=actor, reason=reason, seen=seen) as change:
         skill = change.skill
+        if leaving and _has_left(get_version(skill, leaving)):
+            return
         target = rollback_target(skill)
         if skill.stable is None or target is None:
             message = Message("{name} has no earlier stable version to return to.", name=name)
@@ -115,6 +129,15 @@ def roll_back_skill(name: str, *, actor: Actor, reason: str = "", seen: int | No
         skill.earlier_stables = skill.earlier_stables[: skill.earlier_stables.index(target.number)]
         skill.stable = target
         end_rollout(change, Message("The skill was rolled back to {number}.", number=target.number), actor=actor)
+
+
+def _has_left(version: Version) -> bool:
+    """Raises `Conflict` for a version that is neither stable nor withdrawn, since another must have been meant."""
+    state = state_of(version)
+    if state in ("stable", "rolled_back", "aborted"):
+        return state != "stable"
+    hint = Message("Abort its release instead.") if state == "canary" else Message("Nothing was changed.")
+    raise Conflict(describe_state(version, state), code="NOT_STABLE", hint=hint)
 
 
 def approve_version(name: str, number: str, *, actor: Actor, reason: str = "") -> None:

@@ -12,6 +12,7 @@ import typer
 
 from skillapp.access.actor import Actor
 from skillapp.cli.output import print_json, stderr, stdout
+from skillapp.spec.versions import SHORT_DIGEST
 
 if TYPE_CHECKING:
     from skillapp.publishing.report import Progress, Report, ReportedProblem
@@ -56,7 +57,7 @@ def showing_progress() -> Iterator["Progress"]:
         yield progress
 
 
-def print_report(report: "Report", *, changes_only: bool = False) -> None:
+def print_report(report: "Report", *, changes_only: bool = False, digests: bool = False) -> None:
     from skillapp.publishing.sources.import_report import is_for_operators
 
     shown = [skill for skill in report.skills if not changes_only or skill.status != "unchanged" or skill.errors]
@@ -66,6 +67,11 @@ def print_report(report: "Report", *, changes_only: bool = False) -> None:
     for skill in shown:
         waiting = "" if skill.stable or skill.status == "refused" else _WAITING
         print_line(f"{skill.status:<9} {skill.name} {skill.version or ''}{waiting}".rstrip(), skill.status)
+        if digests and skill.status != "refused":
+            commit = skill.commit and f", commit {skill.commit[:SHORT_DIGEST]}"
+            print_line(f"  digest {skill.digest[:SHORT_DIGEST]}{commit}", "unchanged")
+        if digests and skill.note:
+            print_line(f"  {skill.note}")
         is_folded = skill.name in folded and skill.status != "refused"
         warnings = filter(is_for_operators, skill.warnings) if is_folded else skill.warnings
         if skill.errors and (first := first_with.setdefault(skill.error_messages, skill.name)) != skill.name:
@@ -102,15 +108,15 @@ def end_with_import(report: "ImportReport", as_json: bool, *, changes_only: bool
     raise typer.Exit(int(report.failed))
 
 
-def print_next_step(report: "Report") -> None:
+def print_next_step(report: "Report", options: str = "") -> None:
     held = [skill for skill in report.skills if skill.status == "published" and not (skill.stable or skill.errors)]
     if report.dry_run or not held:
         return
     if held[1:]:
-        source = shlex.quote(report.source)
+        source = shlex.quote(report.source) + options
         step = f"To serve them: skill-console sources release {source}, or skill-console sources activate {source}"
     else:
-        version = f"{held[0].name} {held[0].version}"
+        version = f"{held[0].name} {held[0].version}{options}"
         step = f"To serve it: skill-console rollout start {version}, or skill-console activate {version}"
     print_line(step, "unchanged")
 

@@ -1,83 +1,121 @@
-"""The releases of the home folder, or of the console at `--url`."""
+"""What commands ask of releases, in the home folder or at `--url`."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
-from urllib.parse import quote
 
-from skillapp.cli.home import open_home
-from skillapp.cli.output import stderr, warn_first
-from skillapp.cli.remote import RemoteConsole
+from skillapp.access.actor import Actor
+from skillapp.cli.remote import Console, route
+from skillapp.publishing.release_status import ReleaseStatus
 from skillapp.releases.report_schema import RolloutDetail, RolloutReport
 
-
-class HomeReleases:
-    def __init__(self) -> None:
-        self._actor = open_home()
-
-    def start(self, skill: str, version: str, settings: dict[str, Any], **terms: Any) -> RolloutDetail:
-        from skillapp.catalog.dependents import version_warnings
-        from skillapp.releases.rollouts import start_rollout
-
-        warn_first(version_warnings(skill, version))
-        return self.read(start_rollout(skill, version, settings, actor=self._actor, **terms).pk)
-
-    def change(self, skill: str, settings: dict[str, Any], reason: str) -> RolloutDetail:
-        from skillapp.releases.rollouts import change_rollout
-
-        return self.read(change_rollout(skill, settings, actor=self._actor, reason=reason).pk)
-
-    def order(self, skill: str, action: str, reason: str) -> RolloutDetail:
-        from skillapp.releases.rollouts import ACTIONS
-
-        return self.read(ACTIONS[action](skill, actor=self._actor, reason=reason).pk)
-
-    def latest(self, skill: str) -> RolloutDetail:
-        from skillapp.releases.queries import latest_rollout
-
-        return self.read(latest_rollout(skill).pk)
-
-    def read(self, id: int) -> RolloutDetail:
-        from skillapp.releases.queries import get_rollout
-        from skillapp.releases.report import detail
-
-        return detail(get_rollout(id))
-
-    def newest(self, limit: int) -> list[RolloutReport]:
-        from skillapp.releases.queries import rollouts
-        from skillapp.releases.report import report
-
-        return [report(rollout) for rollout in rollouts()[:limit]]
+_POLL_TIMEOUT = 60
 
 
-class RemoteReleases:
-    def __init__(self, console: RemoteConsole) -> None:
-        self._console = console
+class Releases:
+    def __init__(self, console: Console) -> None:
+        self.console = console
 
     def start(self, skill: str, version: str, settings: dict[str, Any], **terms: Any) -> RolloutDetail:
-        body = {"version": version} | settings | terms
-        started = self._console.ask("POST", _route(skill), expect="warnings", json=body)
-        for warning in started["warnings"]:
-            stderr.print(f"warning: {warning}", style="yellow")
-        return RolloutDetail.model_validate(started)
+        terms["repeatable"] = True
+
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.rollouts import start_rollout
+
+            return start_rollout(skill, version, settings, actor=actor, **terms)
+
+        return self._rollout(here, "POST", _route(skill), json={"version": version} | settings | terms)
 
     def change(self, skill: str, settings: dict[str, Any], reason: str) -> RolloutDetail:
-        return self._ask("PATCH", _route(skill), json=settings | {"reason": reason})
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.rollouts import change_rollout
+
+            return change_rollout(skill, settings, actor=actor, reason=reason)
+
+        return self._rollout(here, "PATCH", _route(skill), json=settings | {"reason": reason})
 
     def order(self, skill: str, action: str, reason: str) -> RolloutDetail:
-        return self._ask("POST", f"{_route(skill)}/{action}", json={"reason": reason})
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.rollouts import ACTIONS
+
+            return ACTIONS[action](skill, actor=actor, reason=reason)
+
+        return self._rollout(here, "POST", _route(skill, action), json={"reason": reason})
+
+    def conclude(self, skill: str, version: str, reason: str, *, promote: bool) -> RolloutDetail:
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.rollouts import conclude_rollout
+
+            return conclude_rollout(skill, version, promote=promote, actor=actor, reason=reason, repeatable=True)
+
+        body = {"version": version, "reason": reason, "repeatable": True}
+        return self._rollout(here, "POST", _route(skill, "promote" if promote else "abort"), json=body)
 
     def latest(self, skill: str) -> RolloutDetail:
-        return self._ask("GET", _route(skill))
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.queries import latest_rollout
+
+            return latest_rollout(skill)
+
+        return self._rollout(here, "GET", _route(skill))
 
     def read(self, id: int) -> RolloutDetail:
-        return self._ask("GET", f"/rollouts/{id}")
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.queries import get_rollout
+
+            return get_rollout(id)
+
+        return self._rollout(here, "GET", route("rollouts", id), timeout=_POLL_TIMEOUT)
 
     def newest(self, limit: int) -> list[RolloutReport]:
-        page = self._console.ask("GET", "/rollouts", expect="items", params={"limit": limit})
+        def here(actor: Actor) -> Any:
+            from skillapp.releases.queries import rollouts
+            from skillapp.releases.report import report
+
+            return {"items": [report(rollout) for rollout in rollouts()[:limit]]}
+
+        page = self.console.perform(here, "GET", "/rollouts", expect="items", params={"limit": limit})
         return [RolloutReport.model_validate(item) for item in page["items"]]
 
-    def _ask(self, method: str, route: str, **request: Any) -> RolloutDetail:
-        return RolloutDetail.model_validate(self._console.ask(method, route, expect="verdict", **request))
+    def release(self, skill: str, version: str, settings: dict[str, Any], **terms: Any) -> ReleaseStatus:
+        def here(actor: Actor) -> Any:
+            from skillapp.publishing.releasing import release_version
+            from skillapp.runtime.current import running_in_background
+
+            with ExitStack() as stack:
+                return release_version(
+                    skill,
+                    version,
+                    settings,
+                    actor=actor,
+                    host=lambda: stack.enter_context(running_in_background()),
+                    **terms,
+                )
+
+        return self._status(here, "POST", skill, version, json=settings | terms)
+
+    def status(self, skill: str, version: str) -> ReleaseStatus:
+        def here(actor: Actor) -> Any:
+            from skillapp.publishing.releasing import release_status
+
+            return release_status(skill, version, actor=actor)
+
+        return self._status(here, "GET", skill, version, timeout=_POLL_TIMEOUT)
+
+    def _rollout(self, here: Callable[[Actor], Any], method: str, path: str, **request: Any) -> RolloutDetail:
+        def in_detail(actor: Actor) -> RolloutDetail:
+            from skillapp.releases.report import detail
+
+            return detail(here(actor))
+
+        return RolloutDetail.model_validate(self.console.perform(in_detail, method, path, expect="verdict", **request))
+
+    def _status(
+        self, here: Callable[[Actor], Any], method: str, skill: str, version: str, **request: Any
+    ) -> ReleaseStatus:
+        path = route("skills", skill, "versions", version, "release")
+        return ReleaseStatus.model_validate(self.console.perform(here, method, path, expect="waits_for", **request))
 
 
-def _route(skill: str) -> str:
-    return f"/skills/{quote(skill, safe='', errors='replace')}/rollout"
+def _route(skill: str, *more: str) -> str:
+    return route("skills", skill, "rollout", *more)

@@ -2,20 +2,20 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from time import monotonic, sleep
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 from rich.text import Text
 
 from skillapp.cli.output import print_json, stderr, stdout
+from skillapp.cli.remote import through_outage
 
 if TYPE_CHECKING:
-    from skillapp.gates.replay.impact import ImpactReport
-    from skillapp.gates.replay.replay import ReplayReport
-    from skillapp.releases.report_schema import Rate, RolloutDetail, RolloutReport, ShadowReport
+    from skillapp.releases.report_schema import Rate, RolloutDetail, RolloutReport, ShadowReport, TimelineEntry
 
-_POLL_SECONDS = 0.5
+POLL_SECONDS = 0.5
 _EVENTS = {"fault": "Faults and timeouts", "rejection": "Declined or invalid", "slow": "Slow"}
 _FLAGS = {"empty": "Empty", "error_like": "Like an error", "unusual": "Unusual", "unexpected": "Breaking a rule"}
 
@@ -26,8 +26,7 @@ def wait_for(
     """Returns the release once it is decided, or the time is up. Its timeline goes to stderr as it happens."""
     deadline, told = None if timeout is None else monotonic() + timeout, 0
     while True:
-        for event in shown.timeline[told:]:
-            stderr.print(f"{event.at.astimezone():%H:%M:%S} {event.text} {event.reason}".strip())
+        tell_events(shown.timeline[told:])
         told = len(shown.timeline)
         if went_well(shown) is not None or (fail_on_hold and shown.held):
             return shown
@@ -35,8 +34,31 @@ def wait_for(
             outlook = "The release stays held." if shown.held else "The release goes on."
             stderr.print(f"Still undecided after {timeout:g} seconds. {outlook}")
             return shown
-        sleep(_POLL_SECONDS)
-        shown = read(shown.id)
+        sleep(POLL_SECONDS)
+        shown = through_outage(partial(read, shown.id), deadline)
+
+
+def tell_events(events: list["TimelineEntry"], about: str = "") -> None:
+    for event in events:
+        stderr.print(f"{event.at.astimezone():%H:%M:%S} {about}{event.text} {event.reason}".strip())
+
+
+def warn_of_other_settings(shown: "RolloutDetail", settings: dict[str, Any]) -> None:
+    """Starting a release again changes nothing, so it says which of the given settings the release does not have."""
+    present = shown.model_dump() | shown.criteria.model_dump()
+    has_moved = shown.shadow or any(event.kind == "percent" for event in shown.timeline)
+    given = {name: value for name, value in settings.items() if not (has_moved and name in ("percent", "shadow"))}
+    other = [name for name, value in given.items() if _unordered(value) != _unordered(present[name])]
+    if other and shown.state == "running":
+        stderr.print(
+            f"warning: {shown.skill} {shown.version} was being released already, and keeps its own {', '.join(other)}."
+            " `rollout set` changes that.",
+            style="yellow",
+        )
+
+
+def _unordered(value: Any) -> Any:
+    return {item.strip() if isinstance(item, str) else item for item in value} if isinstance(value, list) else value
 
 
 def went_well(shown: "RolloutReport") -> bool | None:
@@ -49,7 +71,7 @@ def went_well(shown: "RolloutReport") -> bool | None:
     return status == "healthy"
 
 
-def print_rollout(shown: "RolloutDetail", as_json: bool) -> None:
+def print_rollout(shown: "RolloutDetail", as_json: bool, options: str = "") -> None:
     if as_json:
         print_json(shown.model_dump(mode="json"))
         return
@@ -58,7 +80,9 @@ def print_rollout(shown: "RolloutDetail", as_json: bool) -> None:
     if why and why != shown.verdict.reason:
         stdout.print(why)
     if shown.held:
-        stdout.print(f"Stable takes every call. To go on all the same: skill-console rollout resume {shown.skill}")
+        stdout.print(
+            f"Stable takes every call. To go on all the same: skill-console rollout resume {shown.skill}{options}"
+        )
     stdout.print(f"Verdict: {shown.verdict.status}. {shown.verdict.reason}")
     if shown.id_warning:
         stdout.print(f"Warning: {shown.id_warning}")
@@ -86,30 +110,32 @@ def print_rollouts(reports: list["RolloutReport"], as_json: bool) -> None:
     stdout.print(table if reports else "There are no releases yet. Start one with: skill-console rollout start")
 
 
-def print_replay(report: "ReplayReport") -> None:
-    if not report.calls:
-        stdout.print(f"{report.skill} {report.stable_version} has no logged calls to replay.")
+def print_replay(report: dict[str, Any]) -> None:
+    if not report["calls"]:
+        stdout.print("{skill} {stable_version} has no logged calls to replay.".format_map(report))
         return
-    counts = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in report.counts.items() if count)
-    stdout.print(f"{report.calls} calls of {report.stable_version} on {report.version}: {counts}.")
-    if report.arguments_only:
+    counts = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in report["counts"].items() if count)
+    stdout.print("{calls} calls of {stable_version} on {version}: ".format_map(report) + f"{counts}.")
+    if report["arguments_only"]:
         stdout.print("The skill writes, so only the arguments were checked.")
-    for example in report.examples:
-        stdout.print(f"{example.result.replace('_', ' ')}  {example.call_id}  {example.message}".strip())
-        for change in example.differences:
-            before, after = (json.dumps(side, ensure_ascii=False) for side in (change.before, change.after))
+    for example in report["examples"]:
+        stdout.print(f"{example['result'].replace('_', ' ')}  {example['call_id']}  {example['message']}".strip())
+        for change in example["differences"]:
+            before, after = (json.dumps(change[side], ensure_ascii=False) for side in ("before", "after"))
             said = {"added": f"added {after}", "removed": f"removed {before}", "changed": f"{before} -> {after}"}
-            stdout.print(f"  {change.field or 'result'}: {said[change.kind]}")
+            stdout.print(f"  {change['field'] or 'result'}: {said[change['kind']]}")
+    if report["options"]["max_changed"] is not None and report["changes_note"]:
+        stdout.print(report["changes_note"])
 
 
-def print_impact(report: "ImpactReport") -> None:
-    masked = f" {report.masked:,} masked calls could not be checked." if report.masked else ""
-    stdout.print(f"{report.version} would refuse {report.refused:,} of {report.checked:,} recent calls.{masked}")
-    for key in report.keys:
-        if key.refused:
-            stdout.print(f"{key.key}: {key.refused:,} of {key.checked:,}, for {', '.join(key.fields)}")
-        for example in key.examples:
-            stdout.print(f"  {example.call_id}  {example.message}")
+def print_impact(report: dict[str, Any]) -> None:
+    masked = f" {report['masked']:,} masked calls could not be checked." if report["masked"] else ""
+    stdout.print("{version} would refuse {refused:,} of {checked:,} recent calls.".format_map(report) + masked)
+    for key in report["keys"]:
+        if key["refused"]:
+            stdout.print("{key}: {refused:,} of {checked:,}, for ".format_map(key) + ", ".join(key["fields"]))
+        for example in key["examples"]:
+            stdout.print(f"  {example['call_id']}  {example['message']}")
 
 
 def _print_shadow(report: "ShadowReport") -> None:

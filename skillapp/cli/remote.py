@@ -13,23 +13,42 @@ A command is written once. It names the operation and the route that calls it, a
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from time import monotonic, sleep
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import quote
 
 import typer
 
 from skillapp.access.actor import Actor
 from skillapp.cli.home import open_home
+from skillapp.cli.output import stderr
 from skillapp.errors import Refusal, Unavailable
 
 if TYPE_CHECKING:
     import httpx2
 
+T = TypeVar("T")
+
+
+def _given_url(context: typer.Context, parameter: typer.CallbackParam, url: str) -> str:
+    """A job whose variable for the address is unset would otherwise succeed, on a home folder of its own."""
+    source = context.get_parameter_source(parameter.name or "")
+    if not url and context.params.get("key") and source is not None and source.name == "COMMANDLINE":
+        raise typer.BadParameter("It is empty, though there is a key. Leave it out to work on the home folder.")
+    return url
+
+
 # No environment variable gives the address, because it would redirect commands that were meant for the home folder.
-Url = Annotated[str, typer.Option(help="Work on this console, instead of the home folder.", show_default=False)]
-Key = Annotated[str, typer.Option(envvar="SKILL_CONSOLE_KEY", help="An API key for --url.", show_default=False)]
+Url = Annotated[
+    str, typer.Option(callback=_given_url, help="Work on this console, instead of the home folder.", show_default=False)
+]
+Key = Annotated[
+    str, typer.Option(envvar="SKILL_CONSOLE_KEY", is_eager=True, help="An API key for --url.", show_default=False)
+]
 
 _GATEWAY_STATUSES = (502, 503, 504)
+_OUTAGE_SECONDS = 300
+_RETRY_SECONDS = 1
 
 
 def connect(url: str, key: str) -> "HomeConsole | RemoteConsole":
@@ -42,12 +61,34 @@ def route(*segments: str | int) -> str:
     return "".join(f"/{segment if segment.strip('.') else segment.replace('.', '%2E')}" for segment in quoted)
 
 
+def through_outage(ask: Callable[[], T], deadline: float | None = None) -> T:
+    """Asks again while the console cannot answer, as during a restart. Asking twice must be harmless."""
+    give_up, told = min(monotonic() + _OUTAGE_SECONDS, deadline or float("inf")), False
+    while True:
+        try:
+            return ask()
+        except Unavailable as error:
+            if monotonic() >= give_up:
+                raise
+            if not told:
+                stderr.print(f"{error.message} Trying again.", style="yellow")
+            told = True
+        sleep(_RETRY_SECONDS)
+
+
 class HomeConsole:
     options = ""
     """What a suggested command needs to reach the same console."""
 
     def __init__(self) -> None:
         self.actor = open_home()
+
+    @property
+    def url(self) -> str:
+        """Where its pages are, or "" if no setting says."""
+        from skillapp.config.settings import read_settings
+
+        return read_settings().url.rstrip("/")
 
     def perform(self, here: Callable[[Actor], Any], method: str, route: str, *, expect: str, **request: Any) -> Any:
         """Returns what `here` returns, as JSON. `expect` is a field of the route's reply, or "" if it has no body."""

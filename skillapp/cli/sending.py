@@ -2,13 +2,15 @@
 
 import socket
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from skillapp.cli.remote import RemoteConsole
+from skillapp.cli.remote import RemoteConsole, through_outage
 from skillapp.config.limits import Limits
 from skillapp.errors import Refusal
 from skillapp.publishing.report import Progress, Report
+from skillapp.spec.sources.checkout import with_commit
 from skillapp.spec.sources.git import read_git
 from skillapp.spec.sources.local import read_path
 from skillapp.spec.sources.source_parsing import GitSource
@@ -20,17 +22,17 @@ def send_source(
 ) -> Report:
     progress.stage, limits = "fetching", Limits.from_environment()
     if isinstance(place, GitSource):
-        tree, commit = read_git(place, limits, as_user=True)
+        tree, _ = read_git(place, limits, as_user=True)
         label = label or str(place)
     else:
-        tree, commit = read_path(place, limits), ""
+        tree = with_commit(read_path(place, limits))
         label = label or f"{socket.gethostname()}:{place.as_posix()}"
     fields = choices | {"source": label, "background": True}
     state = console.ask("POST", "/skills", expect="state", data=fields, files={"file": ("skills.zip", pack_tree(tree))})
     while state["state"] == "running":
         time.sleep(0.25)
-        state = console.ask("GET", f"/imports/{state['id']}", expect="state")
+        state = through_outage(partial(console.ask, "GET", f"/imports/{state['id']}", expect="state"))
         progress.stage, progress.done, progress.total = state["stage"] or "waiting", state["done"], state["total"]
     if error := state["error"]:
         raise Refusal(error["message"], code=error["code"], hint=error["hint"])
-    return Report.model_validate(state["report"] | {"commit": commit})
+    return Report.model_validate(state["report"])

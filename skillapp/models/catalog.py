@@ -106,6 +106,11 @@ class Version(models.Model):
         spec = self.written_spec
         return with_step_effects(spec, Effects(self.step_effects)) if spec.workflow and self.step_effects else spec
 
+    @property
+    def content_digest(self) -> str:
+        """The digest that people see. It leaves out other skills' parts of a shared file, as publishing does."""
+        return str(self.spec_json.get("fingerprint") or self.digest)
+
     def read_files(self) -> dict[str, bytes]:
         blobs = Blob.objects.in_bulk(set(self.manifest.values()))
         files = {path: bytes(blobs[digest].content) for path, digest in self.manifest.items()}

@@ -223,11 +223,13 @@ def refusing_unloadable(hint: str = "") -> Iterator[None]:
 def publish_files(source: Source, options: PublishOptions, actor: Actor, progress: Progress) -> Report:
     progress.stage = "fetching"
     with refusing_unloadable(hint_for_address(source.git.url) if isinstance(source, Repository) else ""):
-        tree, commit = source.read(Limits.from_environment())
+        tree, _ = source.read(Limits.from_environment())
     samples = isinstance(source, PathSource) and source.path.is_relative_to(paths.SAMPLES)
+    if options.commit or samples or options.dev:
+        tree = dataclasses.replace(tree, commit=options.commit, uncommitted=frozenset())
     options = dataclasses.replace(options, source=source.identity, samples=samples)
     report = new_publisher(options, actor=actor).sync(tree, progress, whole=True)
-    return report.model_copy(update={"source": source.address, "commit": commit})
+    return report.model_copy(update={"source": source.address})
 
 
 @contextmanager

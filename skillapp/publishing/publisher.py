@@ -13,6 +13,7 @@ from skillapp.access.teams import team_of_skill
 from skillapp.catalog.dependents import check_dependents, stranded_workflows
 from skillapp.catalog.lifecycle import activate_version, retire_skill
 from skillapp.catalog.validation import Check, Validator, in_tree
+from skillapp.catalog.version_state import describe_state, state_of
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message, joined
 from skillapp.errors import Forbidden, Refusal
@@ -28,6 +29,7 @@ from skillapp.publishing.warnings import current_warnings, erasure_warnings, sam
 from skillapp.spec.diagnostics import Problem, Unloadable, did_you_mean, has_errors
 from skillapp.spec.files import Found, digest_of_files
 from skillapp.spec.model import SkillSpec, name_key
+from skillapp.spec.sources.checkout import uncommitted_file
 from skillapp.spec.sources.tree import Tree
 from skillapp.spec.workflow.definition import steps_of
 
@@ -60,6 +62,8 @@ class PublishOptions:
     """The skills to publish, each with the digest that a preview showed, or "". The others are left as they are."""
     team: str | None = None
     """The team that is published for: new skills become its own, and others' are refused. See `team_for_new`."""
+    commit: str = ""
+    """The commit that the whole source was made from, for one that does not say so itself."""
 
     def require_right(self, actor: Actor) -> Ownership:
         return Ownership.of(actor, Right.OPERATE if self.activate or self.prune else Right.PUBLISH, self.team)
@@ -85,7 +89,7 @@ class Publisher:
 
     def publish(self, tree: Tree) -> Iterator[Published]:
         finder = find_skills(tree, self.probe.describe_class, self.limits)
-        return self._publish_all(self._selected(list(finder)), finder.exported, Progress())
+        return self._publish_all(tree, self._selected(list(finder)), finder.exported, Progress())
 
     def publish_one(self, found: Found, spec: SkillSpec) -> Published:
         with self._announcing():
@@ -106,7 +110,7 @@ class Publisher:
         if whole:
             _require_found(self.options.only or (), [one.name for one in found])
         selected = self._selected(found)
-        results = list(self._publish_all(selected, finder.exported, progress))
+        results = list(self._publish_all(tree, selected, finder.exported, progress))
         if results and len(self._forbidden) == len(results):
             raise self._forbidden[0]
         chosen = {one.name for one in selected}
@@ -121,13 +125,16 @@ class Publisher:
             retired=retired,
             left_out=[one.name for one in left_out],
             problems=[ReportedProblem(**problem.as_json()) for problem in problems],
+            commit="" if any(uncommitted_file(tree, one) for one in selected) else tree.commit,
             dry_run=self.options.dry_run,
         )
 
     def _selected(self, found: list[Found]) -> list[Found]:
         return [one for one in found if self.options.only is None or one.name in self.options.only]
 
-    def _publish_all(self, found: list[Found], exported: Collection[str], progress: Progress) -> Iterator[Published]:
+    def _publish_all(
+        self, tree: Tree, found: list[Found], exported: Collection[str], progress: Progress
+    ) -> Iterator[Published]:
         if self.options.ask_first and any(map(self._would_erase_sample, found)):
             self.options = dataclasses.replace(self.options, dry_run=True)
         with self._announcing():
@@ -135,7 +142,13 @@ class Publisher:
                 if one.spec is None:
                     yield Published(one.name, one.path, "refused", problems=list(one.problems))
                 elif not self._unwanted_sample(one.spec):
-                    result = self._publish(self._candidate(one, one.spec, one.name in exported))
+                    uncommitted = uncommitted_file(tree, one)
+                    commit = "" if uncommitted else tree.commit
+                    result = self._publish(self._candidate(one, one.spec, one.name in exported, commit))
+                    if uncommitted and result.status == "published":
+                        result.note = Message(
+                            "It records no commit, since {file} is not as it was committed.", file=uncommitted
+                        )
                     if result.status == "refused":
                         self._validator.forget(one.spec.name)
                     yield result
@@ -155,10 +168,12 @@ class Publisher:
             return False
         return self._candidate(found, found.spec, exported=False).stored_version() is None
 
-    def _candidate(self, found: Found, spec: SkillSpec, exported: bool) -> Candidate:
+    def _candidate(self, found: Found, spec: SkillSpec, exported: bool, commit: str = "") -> Candidate:
         digest = digest_of_files(found.files)
         options, is_edit = self.options, self.options.follows is not None
-        return Candidate(found, spec, digest, options.source, self._is_sample(spec), options.dev, exported, is_edit)
+        return Candidate(
+            found, spec, digest, options.source, self._is_sample(spec), options.dev, exported, is_edit, commit
+        )
 
     def _publish(self, candidate: Candidate) -> Published:
         try:
@@ -174,10 +189,12 @@ class Publisher:
         found, spec = candidate.found, candidate.spec
         team = self.ownership.team_for(spec.name, replaces_sample=not candidate.sample)
         self._teams.add(team)
-        result = Published(spec.name, found.path, "refused", spec.version or None, spec.kind, digest=candidate.digest)
+        result = Published(
+            spec.name, found.path, "refused", spec.version or None, spec.kind, digest=candidate.content_digest
+        )
         result.description, result.effects = spec.description, spec.effects.value if spec.callable else ""
         result.secrets, result.new = spec.secrets, not Skill.objects.filter(name=spec.name).exists()
-        if (self.options.only or {}).get(spec.name, "") not in ("", candidate.digest):
+        if (self.options.only or {}).get(spec.name, "") not in ("", candidate.digest, candidate.content_digest):
             reason = Message("It has changed at its source since the preview.")
             result.problems = [Problem("error", reason, fix=Message("Add the source again to see it as it is now."))]
             return result
@@ -201,9 +218,13 @@ class Publisher:
                     held=spec.name in self.options.held,
                 )
                 result.status, result.version = "unchanged" if version else "published", stored.number
-                result.digest = stored.digest
+                result.digest, result.commit = stored.content_digest, stored.commit
                 self._unannounced += [] if version else [stored]
                 self._activate_or_explain(stored, result, acting_on(spec.name, team, self.actor))
+                result.state = "stable" if result.stable else state_of(stored)
+                if version and not result.stable:
+                    said = Message("These are the files of {number}.", number=stored.number)
+                    result.note = joined(said, describe_state(stored, result.state))
         except Unloadable as error:
             result.problems += in_tree(found, error.problems)
         result.problems[:0] = [] if result.status == "refused" else in_tree(found, notices)
@@ -250,7 +271,7 @@ class Publisher:
         if self.options.prune:
             take_over(version.skill, self.options.source, actor=actor)
         result.stable = version.skill.stable_id == version.pk
-        if self.options.activate and not result.stable and version.digest not in self.options.untouched:
+        if self.options.activate and not result.stable and version.content_digest not in self.options.untouched:
             try:
                 # A reason for the whole source is no decision to bring back a version that was turned down.
                 reason = "" if version.turned_down else self.options.reason

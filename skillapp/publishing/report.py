@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from skillapp.config.message import Text
 from skillapp.spec.diagnostics import Problem
+from skillapp.spec.versions import VersionState
 
 Status = Literal["published", "unchanged", "refused"]
 Stage = Literal["waiting", "fetching", "reading", "publishing", "pruning"]
@@ -50,6 +51,9 @@ class Published:
     effects: str = ""
     secrets: tuple[str, ...] = ()
     new: bool = False
+    commit: str = ""
+    state: VersionState | None = None
+    note: str = ""
 
     def reported(self) -> "ReportedSkill":
         return ReportedSkill.model_validate(vars(self) | {"problems": [problem.as_json() for problem in self.problems]})
@@ -78,6 +82,11 @@ class ReportedSkill(BaseModel):
     effects: str = ""
     secrets: list[str] = Field(default=[], description="The names of the secrets that it needs.")
     new: bool = Field(default=False, description="The console had no skill of this name.")
+    commit: str = Field(default="", description="The commit that the version was first published from, if known.")
+    state: VersionState | None = None
+    note: Text = Field(
+        default="", description="What became of the version that these files are, or why it has no commit."
+    )
 
     @property
     def errors(self) -> list[ReportedProblem]:

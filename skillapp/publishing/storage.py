@@ -42,6 +42,11 @@ class Candidate:
     exported: bool
     exact: bool = False
     """It was saved in the editor, where no change may be lost, even to another skill's part of a shared file."""
+    commit: str = ""
+
+    @property
+    def content_digest(self) -> str:
+        return self.spec.fingerprint or self.digest
 
     def stored_version(self) -> Version | None:
         """Finds the version with the same files. A development save does not count for a real publishing."""
@@ -112,6 +117,7 @@ def store_version(
             path=storable(candidate.found.path),
             published_by=actor.name,
             publisher=actor.person,
+            commit=candidate.commit,
         )
         if spec.workflow:
             follow_steps(version)
@@ -122,7 +128,9 @@ def store_version(
         # An edit in the browser leaves the skill with the source that syncs it.
         skill.source = (skill.source if follows else "") or version.source
         save_skill(skill, change)
-        change.after = {"version": number, "digest": version.digest, "source": version.source} | taken_over
+        change.after = {"version": number, "digest": version.content_digest, "source": version.source} | taken_over
+        if version.commit:
+            change.after["commit"] = version.commit
     return version
 
 

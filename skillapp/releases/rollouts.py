@@ -21,8 +21,9 @@ from skillapp.catalog.lifecycle import (
     resume,
     running_rollout,
 )
-from skillapp.catalog.lookup import get_version
+from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.second_person import require_second_person
+from skillapp.catalog.version_state import describe_state, last_rollout, require_new_reason, state_of
 from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.access import ApiKey
@@ -46,12 +47,19 @@ def start_rollout(
     reason: str = "",
     override_gates: bool = False,
     salt: str = "",
+    repeatable: bool = False,
 ) -> Rollout:
-    """`settings` are fields of `Plan`. Releases with one `salt` choose the same end users for their canaries."""
+    """`settings` are fields of `Plan`. Releases with one `salt` choose the same end users for their canaries.
+
+    With `repeatable`, a release of this version that runs or was promoted is returned as it is, and one that was
+    withdrawn starts again only for a new reason.
+    """
     authorize(actor, Right.OPERATE, name)
     plan = first_plan(settings)
     with changing_skill(name, "rollout.start", actor=actor, reason=reason) as change:
         canary = get_version(change.skill, number)
+        if repeatable and (earlier := _started_before(canary, reason)):
+            return get_rollout(earlier.pk)
         stable = _stable_to_compare(change.skill, canary)
         if overridden := require_ready(canary, actor=actor, reason=reason, override_gates=override_gates):
             change.after["overridden_gates"] = overridden
@@ -128,6 +136,35 @@ def abort_rollout(name: str, *, actor: Actor, reason: str = "", expected: int | 
         reason = reason or Message("Aborted by {name}.", name=actor.name)
         finish(change, rollout, promote=False, actor=actor, reason=reason)
     return get_rollout(rollout.pk)
+
+
+def conclude_rollout(
+    name: str, number: str = "", *, promote: bool, actor: Actor, reason: str = "", repeatable: bool = False
+) -> Rollout:
+    """Promotes or aborts the release of this version, or else the running one.
+
+    With `repeatable`, a release that has ended that way already is returned as it is.
+    """
+    authorize(actor, Right.OPERATE, name)
+    skill = get_skill(name)
+    meant = last_rollout(get_version(skill, number)) if number else skill.rollouts.order_by("pk").last()
+    if meant is None and number:
+        message = Message("{name} {number} has had no release.", name=name, number=number)
+        raise Conflict(message, code="NO_ROLLOUT", hint=Message("Nothing was changed."))
+    conclude = promote_rollout if promote else abort_rollout
+    try:
+        return conclude(name, actor=actor, reason=reason, expected=meant.pk if meant else None)
+    except Conflict as conflict:
+        if not (repeatable and meant and conflict.code == "NO_ROLLOUT"):
+            raise
+        ended = get_rollout(meant.pk)
+        state = state_of(ended.canary)
+        if ended.state != (Rollout.State.PROMOTED if promote else Rollout.State.ABORTED):
+            raise
+        if (state == "stable") != promote:
+            conflict.message = joined(conflict.message, describe_state(ended.canary, state))
+            raise
+        return ended
 
 
 ACTIONS = {
@@ -210,6 +247,22 @@ def _not_running(skill: Skill, expected: int | None) -> Conflict:
     return Conflict(joined(message, last.end_reason), code="NO_ROLLOUT", hint=Message("Nothing was changed."))
 
 
+def _started_before(canary: Version, reason: str) -> Rollout | None:
+    last, is_stable = last_rollout(canary), canary == canary.skill.stable
+    if last and last.state == (Rollout.State.PROMOTED if is_stable else Rollout.State.RUNNING):
+        return last
+    if is_stable:
+        raise _already_stable(canary)
+    if canary.rolled_back or (last and last.state == Rollout.State.ABORTED):
+        require_new_reason(canary, reason)
+    return None
+
+
+def _already_stable(version: Version) -> Conflict:
+    message = Message("{name} {number} is the stable version already.", name=version.skill.name, number=version.number)
+    return Conflict(message, code="ALREADY_STABLE", hint=Message("Publish a new version, then release that."))
+
+
 def _stable_to_compare(skill: Skill, canary: Version) -> Version:
     if running := running_rollout(skill):
         message = Message(
@@ -225,8 +278,7 @@ def _stable_to_compare(skill: Skill, canary: Version) -> Version:
         )
         raise Conflict(message, code="NO_STABLE_VERSION", hint=Message("Activate it instead."))
     if canary == skill.stable:
-        message = Message("{name} {number} is the stable version already.", name=skill.name, number=canary.number)
-        raise Conflict(message, code="ALREADY_STABLE", hint=Message("Publish a new version, then release that."))
+        raise _already_stable(canary)
     if not (canary.spec.callable and skill.stable.spec.callable):
         message = Message(
             "{name} is read and never called, so there would be no calls to split or judge.", name=skill.name

@@ -27,7 +27,7 @@ BAD_SETTINGS = [
 @pytest.fixture(params=["in the home folder", "with --url"])
 def command(request, console):
     remote = ["--url", console.url, "--key", console.key("operator")] if "url" in request.param else []
-    return lambda line: CliRunner().invoke(app, line.split() + (remote if line.startswith("rollout") else []))
+    return lambda line: CliRunner().invoke(app, line.split() + remote)
 
 
 def test_bad_requests_are_refused_by_name_and_change_nothing(console):
@@ -75,7 +75,9 @@ def test_waiting_exits_0_only_for_a_release_that_went_well(console, command, mon
 
     def waited(options, meanwhile):
         monkeypatch.setattr(terminal, "sleep", lambda _: (meanwhile(), judged()))
-        result = command(f"rollout start echo 1.1.0 --wait --json --reason again {lenient} {options}")
+        result = command(
+            f"rollout start echo 1.1.0 --wait --json --reason try-{Rollout.objects.count()} {lenient} {options}"
+        )
         shown = json.loads(result.stdout)
         assert "started at 10%" in result.stderr
         if shown["state"] == "running":

@@ -20,6 +20,7 @@ from skillapp.publishing.publisher import CHOICES, PublishOptions
 from skillapp.publishing.report import Report
 from skillapp.publishing.sources.files import Repository, Source
 from skillapp.spec.sources.source_parsing import parse_git_source
+from skillapp.spec.versions import COMMIT
 
 router = Router(tags=["Publishing"])
 AUTHOR = ApiKey(Right.PUBLISH, anywhere=True)
@@ -32,6 +33,8 @@ class Publishing(BaseModel):
     ref: str = Field("", description="Its branch, tag or commit.")
     subfolder: str = ""
     source: str = Field("", max_length=1000, description="Names a zip's source, for `prune`. By default its file name.")
+    commit: str = Field("", pattern=f"^({COMMIT})?$", description="The commit that a zip was made from.")
+    reason: str = Field("", max_length=2000, description="Kept in the audit log.")
     dry_run: bool = False
     strict: bool = False
     activate: bool = False
@@ -86,7 +89,9 @@ def publish_skills(request: ApiRequest) -> Status[Any]:
     """
     asked = _read_fields(request)
     only = dict.fromkeys(asked.only, "") if asked.only else None
-    options = PublishOptions(**asked.model_dump(include=set(CHOICES)), only=only, team=asked.team or None)
+    options = PublishOptions(
+        **asked.model_dump(include={*CHOICES, "commit", "reason"}), only=only, team=asked.team or None
+    )
     options.require_right(request.auth)
     source = _source(request, asked)
     if asked.background:
@@ -112,6 +117,8 @@ def _source(request: ApiRequest, asked: Publishing) -> Source:
         raise Refusal(
             "Send either a zip, as the multipart field `file`, or a git `url` with its `ref` and `subfolder`."
         )
+    if asked.commit and asked.url:
+        raise Refusal("A repository gives its own commit.", hint="To choose one, send it as `ref`.").at("commit")
     if file:
         return receive_upload(file, file.size or 0, asked.source or file.name or "", file.name or "")
     return Repository(parse_git_source(asked.url, asked.ref, asked.subfolder))

@@ -4,6 +4,7 @@ from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.errors import NotFound
+from skillapp.gates.replay.gate import AnnotatedReplay, annotated
 from skillapp.gates.replay.impact import DAYS, ImpactReport, assess_impact
 from skillapp.gates.replay.replay import ReplayOptions, ReplayReport, last_replay, replay_version
 from skillapp.runtime.current import current_runtime
@@ -12,17 +13,17 @@ router = Router(tags=["Releases"])
 USUAL_OPTIONS = ReplayOptions()
 
 
-@router.post("/skills/{name}/versions/{version}/replay", auth=ApiKey(Right.PUBLISH), response=ReplayReport)
+@router.post("/skills/{name}/versions/{version}/replay", auth=ApiKey(Right.PUBLISH), response=AnnotatedReplay)
 def replay_calls(request: ApiRequest, name: str, version: str, body: ReplayOptions = USUAL_OPTIONS) -> ReplayReport:
     """Run stable's last logged calls on this version. For a skill that writes, only the arguments are checked."""
-    return replay_version(name, version, body, actor=request.auth, call=current_runtime().call)
+    return annotated(replay_version(name, version, body, actor=request.auth, call=current_runtime().call))
 
 
-@router.get("/skills/{name}/versions/{version}/replay", auth=ApiKey(Right.VIEW), response=ReplayReport)
+@router.get("/skills/{name}/versions/{version}/replay", auth=ApiKey(Right.VIEW), response=AnnotatedReplay)
 def read_replay(request: ApiRequest, name: str, version: str) -> ReplayReport:
     """The last replay on this version."""
     if report := last_replay(get_version(get_skill(name), version)):
-        return report
+        return annotated(report)
     raise NotFound(f"No calls have been replayed on {name} {version}.", hint="POST to this address to do so.")
 
 

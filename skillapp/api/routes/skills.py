@@ -12,20 +12,22 @@ from skillapp.api.schemas import CallerQuery, WithReason
 from skillapp.calls.request import Caller
 from skillapp.calls.routing import version_to_show
 from skillapp.catalog import lifecycle
-from skillapp.catalog.dependents import rollback_warnings, stopping_warnings, version_warnings
+from skillapp.catalog.change_warnings import ChangeKind, warnings_before
+from skillapp.catalog.dependents import stopping_warnings, version_warnings
 from skillapp.catalog.descriptions import details, listed_skills, summary
 from skillapp.catalog.live_catalog import served_version
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.lookup import get_skill, shown_version
 from skillapp.catalog.skill_settings import SkillSettings, configure_skill
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion
+from skillapp.catalog.version_state import state_of
 from skillapp.discovery.reads import count_read
 from skillapp.errors import Conflict
 from skillapp.kinds.registry import KindName
 from skillapp.models.catalog import Skill, Version
 from skillapp.runtime.current import current_runtime
 from skillapp.spec.model import DeclaredError, Effects, Example
-from skillapp.spec.versions import sort_key
+from skillapp.spec.versions import VersionState, sort_key
 
 router = Router(tags=["Skills"])
 OPERATOR = ApiKey(Right.OPERATE)
@@ -82,6 +84,11 @@ class SkillState(BaseModel):
     revision: int = Field(description="Moves with every change to the skill.")
 
 
+class Declined(BaseModel):
+    by: str
+    reason: str
+
+
 class VersionSummary(BaseModel):
     version: str
     digest: str
@@ -90,6 +97,9 @@ class VersionSummary(BaseModel):
     files: list[str]
     published_by: str
     published_at: datetime
+    commit: str = Field(description="The commit that it was first published from. Empty if that is not known.")
+    state: VersionState
+    declined: Declined | None
 
 
 class Listing(CallerQuery, Paging):
@@ -101,11 +111,25 @@ class Listing(CallerQuery, Paging):
 
 class Activation(WithReason):
     version: str
-    override_gates: bool = Field(False, description="Go ahead without the required gates. It needs a reason.")
+    override_gates: bool = Field(default=False, description="Go ahead without the required gates. It needs a reason.")
+    repeatable: bool = Field(False, description="A version that was rolled back needs a reason not given before.")
+
+
+class Rollback(WithReason):
+    version: str = Field(
+        default="", description="The version to leave. If it was rolled back already, nothing changes."
+    )
+
+
+class Warnings(BaseModel):
+    warnings: list[str]
 
 
 class SettingsChange(SkillSettings, WithReason):
     seen: int | None = Field(None, description="The `revision` that you read. If it has moved, the reply is 409.")
+
+
+ONE_BACK = Rollback()
 
 
 @router.get("/skills", auth=ApiKey(Right.FIND), response=Page[SkillSummary])
@@ -152,6 +176,12 @@ def list_versions(request: ApiRequest, name: str, paging: Query[Paging]) -> dict
     return paging.page(versions[start:], key=lambda version: version.number, show=_version_summary)
 
 
+@router.get("/skills/{name}/warnings", auth=OPERATOR, response=Warnings)
+def read_warnings(request: ApiRequest, name: str, before: ChangeKind, version: str = "") -> Warnings:
+    """What a change would do to the skill's callers and workflows. `version` is the one to serve, or to leave."""
+    return Warnings(warnings=warnings_before(before, name, version, actor=request.auth))
+
+
 @router.post("/skills/{name}/enable", auth=OPERATOR, response=SkillState)
 def enable_skill(request: ApiRequest, name: str, body: WithReason = NO_REASON) -> dict[str, Any]:
     lifecycle.enable_skill(name, actor=request.auth, reason=body.reason)
@@ -167,16 +197,14 @@ def disable_skill(request: ApiRequest, name: str, body: WithReason = NO_REASON) 
 @router.post("/skills/{name}/activate", auth=OPERATOR, response=SkillState)
 def activate_version(request: ApiRequest, name: str, body: Activation) -> dict[str, Any]:
     warnings = version_warnings(name, body.version)
-    lifecycle.activate_version(
-        name, body.version, actor=request.auth, reason=body.reason, override_gates=body.override_gates
-    )
+    lifecycle.activate_version(name, body.version, actor=request.auth, **body.model_dump(exclude={"version"}))
     return _state(name) | {"warnings": warnings}
 
 
 @router.post("/skills/{name}/rollback", auth=OPERATOR, response=SkillState)
-def roll_back_skill(request: ApiRequest, name: str, body: WithReason = NO_REASON) -> dict[str, Any]:
-    warnings = rollback_warnings(name)
-    lifecycle.roll_back_skill(name, actor=request.auth, reason=body.reason)
+def roll_back_skill(request: ApiRequest, name: str, body: Rollback = ONE_BACK) -> dict[str, Any]:
+    warnings = warnings_before("rollback", name, body.version, actor=request.auth)
+    lifecycle.roll_back_skill(name, body.version, actor=request.auth, reason=body.reason)
     return _state(name) | {"warnings": warnings}
 
 
@@ -210,4 +238,11 @@ def _state(name: str) -> dict[str, Any]:
 
 def _version_summary(version: Version) -> dict[str, Any]:
     stable = version.pk == version.skill.stable_id
-    return vars(version) | {"version": version.number, "stable": stable, "files": sorted(version.manifest)}
+    return vars(version) | {
+        "version": version.number,
+        "digest": version.content_digest,
+        "stable": stable,
+        "state": state_of(version),
+        "declined": {"by": version.declined_by, "reason": version.decline_reason} if version.declined_by else None,
+        "files": sorted(version.manifest),
+    }

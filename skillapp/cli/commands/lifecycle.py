@@ -1,49 +1,40 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from skillapp.cli.home import open_home
+from skillapp.access.actor import Actor
 from skillapp.cli.output import AsJson, Reason, print_json, stdout, warn_first
+from skillapp.cli.remote import Console, Key, Url, connect, route
 
 app = typer.Typer()
 PANEL = "Release"
 
+Version = Annotated[str, typer.Argument(help="Its number, or the start of its digest.")]
 OverrideGates = Annotated[
     bool, typer.Option("--override-gates", help="Go ahead without the required gates. It needs a reason.")
 ]
 
 
 @app.command(rich_help_panel=PANEL)
-def enable(skill: str, reason: Reason = "", as_json: AsJson = False) -> None:
+def enable(skill: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Let a skill take calls."""
-    actor = open_home()
-    from skillapp.catalog.lifecycle import enable_skill
-
-    enable_skill(skill, actor=actor, reason=reason)
-    _show(skill, as_json)
+    _show(_change(connect(url, key), skill, "enable", reason=reason), as_json)
 
 
 @app.command(rich_help_panel=PANEL)
-def disable(skill: str, reason: Reason = "", as_json: AsJson = False) -> None:
+def disable(skill: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Refuse a skill's calls. A release under way is paused."""
-    actor = open_home()
-    from skillapp.catalog.dependents import stopping_warnings
-    from skillapp.catalog.lifecycle import disable_skill
-
-    warn_first(stopping_warnings(skill))
-    disable_skill(skill, actor=actor, reason=reason)
-    _show(skill, as_json)
+    console = connect(url, key)
+    warn_before(console, "disable", skill)
+    _show(_change(console, skill, "disable", reason=reason), as_json)
 
 
 @app.command(rich_help_panel=PANEL)
-def retire(skill: str, reason: Reason = "", as_json: AsJson = False) -> None:
+def retire(skill: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Take a skill out of every listing, and keep its history. `unretire` brings it back."""
-    actor = open_home()
-    from skillapp.catalog.dependents import stopping_warnings
-    from skillapp.catalog.lifecycle import retire_skill
-
-    warn_first(stopping_warnings(skill))
-    retire_skill(skill, actor=actor, reason=reason)
+    console = connect(url, key)
+    warn_before(console, "retire", skill)
+    _change(console, skill, "retire", reason=reason)
     if as_json:
         print_json({"name": skill, "retired": True})
     else:
@@ -51,48 +42,84 @@ def retire(skill: str, reason: Reason = "", as_json: AsJson = False) -> None:
 
 
 @app.command(rich_help_panel=PANEL)
-def unretire(skill: str, reason: Reason = "", as_json: AsJson = False) -> None:
+def unretire(skill: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Restore a retired skill, with its switch and stable version as they were."""
-    actor = open_home()
-    from skillapp.catalog.lifecycle import restore_skill
-
-    restore_skill(skill, actor=actor, reason=reason)
-    _show(skill, as_json)
+    _show(_change(connect(url, key), skill, "restore", reason=reason), as_json)
 
 
 @app.command(rich_help_panel=PANEL)
 def activate(
-    skill: str, version: str, reason: Reason = "", override_gates: OverrideGates = False, as_json: AsJson = False
+    skill: str,
+    version: Version,
+    reason: Reason = "",
+    override_gates: OverrideGates = False,
+    url: Url = "",
+    key: Key = "",
+    as_json: AsJson = False,
 ) -> None:
     """Give a version every call at once."""
-    actor = open_home()
-    from skillapp.catalog.dependents import version_warnings
-    from skillapp.catalog.lifecycle import activate_version
-
-    warn_first(version_warnings(skill, version))
-    activate_version(skill, version, actor=actor, reason=reason, override_gates=override_gates)
-    _show(skill, as_json)
+    console = connect(url, key)
+    warn_before(console, "activate", skill, version)
+    terms = {"reason": reason, "override_gates": override_gates, "repeatable": True}
+    _show(_change(console, skill, "activate", version, **terms), as_json)
 
 
 @app.command(rich_help_panel=PANEL)
-def rollback(skill: str, reason: Reason = "", as_json: AsJson = False) -> None:
+def rollback(
+    skill: str,
+    leaving: Annotated[
+        str | None,
+        typer.Option("--from", metavar="VERSION", help="The version to leave. Running it again then changes nothing."),
+    ] = None,
+    reason: Reason = "",
+    url: Url = "",
+    key: Key = "",
+    as_json: AsJson = False,
+) -> None:
     """Return to the previous stable version."""
-    actor = open_home()
-    from skillapp.catalog.dependents import rollback_warnings
-    from skillapp.catalog.lifecycle import roll_back_skill
-
-    warn_first(rollback_warnings(skill))
-    roll_back_skill(skill, actor=actor, reason=reason)
-    _show(skill, as_json)
+    if leaving == "":
+        raise typer.BadParameter("It is empty.", param_hint="--from")
+    console = connect(url, key)
+    warn_before(console, "rollback", skill, leaving or "")
+    _show(_change(console, skill, "rollback", leaving, reason=reason), as_json)
 
 
-def _show(name: str, as_json: bool) -> None:
-    from skillapp.catalog.lookup import get_skill
+def warn_before(console: Console, change: Any, skill: str, version: str = "") -> None:
+    def here(actor: Actor) -> Any:
+        from skillapp.catalog.change_warnings import warnings_before
 
-    skill = get_skill(name)
-    version = skill.stable.number if skill.stable else None
+        return {"warnings": warnings_before(change, skill, version, actor=actor)}
+
+    path, params = route("skills", skill, "warnings"), {"before": change, "version": version}
+    warn_first(console.perform(here, "GET", path, expect="warnings", params=params)["warnings"])
+
+
+def _change(console: Console, name: str, action: str, version: str | None = None, **terms: Any) -> Any:
+    """`action` is the last part of the change's route."""
+
+    def here(actor: Actor) -> Any:
+        from skillapp.catalog import lifecycle
+        from skillapp.catalog.lookup import get_skill
+
+        operations: dict[str, Any] = {
+            "enable": lifecycle.enable_skill,
+            "disable": lifecycle.disable_skill,
+            "retire": lifecycle.retire_skill,
+            "restore": lifecycle.restore_skill,
+            "activate": lifecycle.activate_version,
+            "rollback": lifecycle.roll_back_skill,
+        }
+        operations[action](name, *(() if version is None else (version,)), actor=actor, **terms)
+        skill = get_skill(name)
+        return {"name": skill.name, "enabled": skill.enabled, "version": skill.stable.number if skill.stable else None}
+
+    body = terms if version is None else terms | {"version": version}
+    return console.perform(here, "POST", route("skills", name, action), expect="enabled", json=body)
+
+
+def _show(state: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        print_json({"name": skill.name, "enabled": skill.enabled, "version": version})
+        print_json({field: state[field] for field in ("name", "enabled", "version")})
     else:
-        stable = f"{version} is stable" if version else "has no stable version"
-        stdout.print(f"{skill.name} is {'enabled' if skill.enabled else 'disabled'}, and {stable}.")
+        stable = f"{state['version']} is stable" if state["version"] else "has no stable version"
+        stdout.print(f"{state['name']} is {'enabled' if state['enabled'] else 'disabled'}, and {stable}.")

@@ -8,8 +8,9 @@ from typing import Annotated, Any, BinaryIO, Literal
 
 import typer
 
-from skillapp.cli.home import open_home
+from skillapp.access.actor import Actor
 from skillapp.cli.output import AsJson, print_json, stderr, stdout
+from skillapp.cli.remote import Console, Key, Url, connect
 from skillapp.errors import Refusal
 from skillapp.interruption import whole_file
 
@@ -18,7 +19,6 @@ logs = typer.Typer(help="Import and export the call log.", no_args_is_help=True)
 app.add_typer(logs, name="logs", rich_help_panel="Observe")
 
 _SHOWN_ERRORS = 20
-_PATIENCE = 3600
 
 
 @logs.command("import")
@@ -38,15 +38,14 @@ def import_logs(
             "--map", metavar="FIELD=YOURS", help="Read a field from another, as in timestamp=time. Repeatable."
         ),
     ] = None,
-    url: Annotated[str, typer.Option(help="Send it to this console, instead of the home folder.")] = "",
-    key: Annotated[str, typer.Option(envvar="SKILL_CONSOLE_KEY", help="An API key for --url.")] = "",
+    url: Url = "",
+    key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Chart skills that run elsewhere. Good lines are kept, and importing a line again adds nothing."""
-    if url and not key:
-        raise typer.BadParameter("--url needs --key, or SKILL_CONSOLE_KEY.")
+    console = connect(url, key)
     with _read_with_progress(file) as lines:
-        report = _send(lines, pairs or [], url, key) if url else _import_here(lines, pairs or [])
+        report = _import(lines, pairs or [], console)
     if as_json:
         print_json(report)
     else:
@@ -66,16 +65,22 @@ def export_logs(
     start: Annotated[str, typer.Option("--from", help="A time, or a date in the console's zone.")] = "",
     end: Annotated[str, typer.Option("--to", help="A date alone includes its day.")] = "",
     live: Annotated[bool, typer.Option("--live", help="Leave out playground and test calls.")] = False,
+    url: Url = "",
+    key: Key = "",
 ) -> None:
     """Write calls as JSON Lines or CSV, oldest first."""
-    actor = open_home()
-    from skillapp.calllog.export import Format, export_calls
-    from skillapp.calllog.filters import CallFilter
-
     given = {"skill": skill, "version": version, "outcome": outcome, "session_id": session_id, "user_id": user_id}
-    chosen = CallFilter.read(given | {"from": start, "to": end, "live": live})
+    chosen = {name: value for name, value in (given | {"from": start, "to": end, "live": live}).items() if value}
     named_csv = output is not None and output.suffix.lower() == ".csv"
-    chunks = export_calls(chosen, Format(format or ("csv" if named_csv else "jsonl")), actor=actor)
+    format = format or ("csv" if named_csv else "jsonl")
+
+    def here(actor: Actor) -> Iterator[bytes]:
+        from skillapp.calllog.export import Format, export_calls
+        from skillapp.calllog.filters import CallFilter
+
+        return export_calls(CallFilter.read(chosen), Format(format), actor=actor)
+
+    chunks = connect(url, key).download(here, "/logs", format=format, **chosen)
     if output is None:
         sys.stdout.buffer.writelines(chunks)
         return
@@ -104,33 +109,16 @@ def _read_with_progress(file: Path) -> Iterator[BinaryIO]:
         yield lines
 
 
-def _import_here(lines: BinaryIO, pairs: list[str]) -> dict[str, Any]:
-    actor = open_home()
-    from skillapp.calllog.import_fields import FieldMap
-    from skillapp.calllog.importing import import_log
+def _import(lines: BinaryIO, pairs: list[str], console: Console) -> Any:
+    def here(actor: Actor) -> Any:
+        from skillapp.calllog.import_fields import FieldMap
+        from skillapp.calllog.importing import import_log
 
-    gc.freeze()  # collections would otherwise walk all of Django, for a tenth of the import's time
-    return import_log(lines, actor=actor, names=FieldMap.read(pairs)).summary()
+        gc.freeze()  # collections would otherwise walk all of Django, for a tenth of the import's time
+        return import_log(lines, actor=actor, names=FieldMap.read(pairs)).summary()
 
-
-def _send(lines: BinaryIO, pairs: list[str], url: str, key: str) -> dict[str, Any]:
-    import httpx2
-
-    route = f"{url.rstrip('/').removesuffix('/api/v1')}/api/v1/logs"
-    headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/x-ndjson"}
-    try:
-        chunks = iter(lambda: lines.read(256 * 1024), b"")
-        response = httpx2.post(
-            route, params={"map": pairs}, content=chunks, headers=headers, timeout=httpx2.Timeout(30, read=_PATIENCE)
-        )
-        reply = response.json()
-        if response.is_success and "failed" in reply:
-            return reply
-        raise Refusal(reply["error"]["message"], hint=reply["error"]["hint"])
-    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeEncodeError) as error:
-        raise Refusal(f"The log could not be sent to {url}: {error}.", hint="Check --url and --key.") from None
-    except (ValueError, LookupError, TypeError):
-        raise Refusal(f"{route} answered {response.status_code}, and not as a Skill Console does.") from None
+    body = {"content": iter(lambda: lines.read(256 * 1024), b""), "headers": {"Content-Type": "application/x-ndjson"}}
+    return console.perform(here, "POST", "/logs", expect="failed", params={"map": pairs}, **body)
 
 
 def _print_report(report: dict[str, Any], file: Path) -> None:

@@ -2,13 +2,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from skillapp.cli.commands.lifecycle import PANEL, OverrideGates
-from skillapp.cli.output import AsJson, Reason
-from skillapp.cli.releases import print_rollout, print_rollouts, wait_for, went_well
-from skillapp.cli.remote import Key, RemoteConsole, Url
+from skillapp.cli.commands.lifecycle import PANEL, OverrideGates, Version, warn_before
+from skillapp.cli.output import AsJson, Reason, print_json, stdout
+from skillapp.cli.releases import print_rollout, print_rollouts, wait_for, warn_of_other_settings, went_well
+from skillapp.cli.remote import Key, Url, connect
+from skillapp.errors import Refusal
 
 if TYPE_CHECKING:
-    from skillapp.cli.release_clients import HomeReleases, RemoteReleases
+    from skillapp.cli.release_clients import Releases
     from skillapp.releases.report_schema import RolloutDetail
 
 app = typer.Typer()
@@ -45,13 +46,14 @@ Wait = Annotated[
 ]
 Timeout = Annotated[float | None, typer.Option(min=0, help="Stop waiting after this many seconds, and exit 1.")]
 FailOnHold = Annotated[bool, typer.Option("--fail-on-hold", help="Wait, and exit 1 as soon as the release is held.")]
+Canary = Annotated[str, typer.Argument(help="Only the release of this version.", show_default="the running one")]
 
 
 @rollout.command()
 def start(
     context: typer.Context,
     skill: str,
-    version: str,
+    version: Version,
     percent: Percent = None,
     auto: Auto = None,
     steps: Steps = None,
@@ -75,9 +77,20 @@ def start(
     key: Key = "",
     as_json: AsJson = False,
 ) -> None:
-    """Give a share of a skill's calls to another version."""
+    """Give a share of a skill's calls to another version. If that is done already, nothing changes."""
     settings, releases = plan_settings(context), _releases(url, key)
-    started = releases.start(skill, version, settings, reason=reason, override_gates=override_gates)
+    warn_before(releases.console, "activate", skill, version)
+    try:
+        started = releases.start(skill, version, settings, reason=reason, override_gates=override_gates)
+    except Refusal as refusal:
+        if refusal.code != "ALREADY_STABLE":
+            raise
+        if as_json:
+            print_json({"skill": skill, "version": releases.status(skill, version).version, "state": "stable"})
+        else:
+            stdout.print(f"{refusal.message} Nothing was changed.")
+        return
+    warn_of_other_settings(started, settings)
     _report(started, releases, as_json, wait, timeout, fail_on_hold)
 
 
@@ -163,21 +176,25 @@ def resume(
 
 
 @rollout.command()
-def promote(skill: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
+def promote(
+    skill: str, version: Canary = "", reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False
+) -> None:
     """Make the canary stable now."""
-    print_rollout(_releases(url, key).order(skill, "promote", reason), as_json)
+    print_rollout(_releases(url, key).conclude(skill, version, reason, promote=True), as_json)
 
 
 @rollout.command()
-def abort(skill: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
+def abort(
+    skill: str, version: Canary = "", reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False
+) -> None:
     """Withdraw the canary now."""
-    print_rollout(_releases(url, key).order(skill, "abort", reason), as_json)
+    print_rollout(_releases(url, key).conclude(skill, version, reason, promote=False), as_json)
 
 
-def _releases(url: str, key: str) -> "HomeReleases | RemoteReleases":
-    from skillapp.cli.release_clients import HomeReleases, RemoteReleases
+def _releases(url: str, key: str) -> "Releases":
+    from skillapp.cli.release_clients import Releases
 
-    return RemoteReleases(RemoteConsole(url, key)) if url else HomeReleases()
+    return Releases(connect(url, key))
 
 
 def plan_settings(context: typer.Context) -> dict[str, Any]:
@@ -197,7 +214,7 @@ def plan_settings(context: typer.Context) -> dict[str, Any]:
 
 def _report(
     shown: "RolloutDetail",
-    releases: "HomeReleases | RemoteReleases",
+    releases: "Releases",
     as_json: bool,
     wait: bool,
     timeout: float | None,
@@ -205,5 +222,5 @@ def _report(
 ) -> None:
     if waits := wait or fail_on_hold or timeout is not None:
         shown = wait_for(shown, releases.read, timeout, fail_on_hold=fail_on_hold)
-    print_rollout(shown, as_json)
+    print_rollout(shown, as_json, releases.console.options)
     raise typer.Exit(1 if waits and not went_well(shown) else 0)

@@ -2,16 +2,30 @@
 
 from collections.abc import Callable
 
+from pydantic import Field
+
 from skillapp.access.actor import Actor
 from skillapp.access.policy import Policy
 from skillapp.access.policy_store import read_policy
 from skillapp.calls.request import Answer, CallRequest
+from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.required_gates import REPLAY, why_replay_does_not_count
-from skillapp.config.message import Message
+from skillapp.config.message import Message, Text
 from skillapp.gates.replay import replay
 from skillapp.gates.replay.replay import ReplayOptions, ReplayReport
 from skillapp.gates.report import Report, Result, Status
 from skillapp.models.catalog import Version
+
+
+class AnnotatedReplay(ReplayReport):
+    changes_note: Text = Field(description="How the results stand against `max_changed`.")
+    policy_note: Text = Field(description="Why it does not count as the gate that the policy requires, if so.")
+
+
+def annotated(replayed: ReplayReport) -> AnnotatedReplay:
+    version = get_version(get_skill(replayed.skill), replayed.version)
+    why_not = why_replay_does_not_count(version, replayed.model_dump(), read_policy())
+    return AnnotatedReplay(**dict(replayed), changes_note=replayed.changes, policy_note=why_not)
 
 
 def policy_options(policy: Policy) -> ReplayOptions:

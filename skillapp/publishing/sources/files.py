@@ -14,6 +14,7 @@ from skillapp.execution.network_guard import address_refusal, host_refusal
 from skillapp.models.fields import storable
 from skillapp.models.imports import Import
 from skillapp.spec.diagnostics import Unloadable, unloadable
+from skillapp.spec.sources.checkout import with_commit
 from skillapp.spec.sources.formats import Format, document_format, what_to_do
 from skillapp.spec.sources.git import read_git
 from skillapp.spec.sources.local import read_path
@@ -38,7 +39,8 @@ class PathSource:
     address = identity
 
     def read(self, limits: Limits) -> tuple[Tree, str]:
-        return read_path(self.path, limits), ""
+        tree = with_commit(read_path(self.path, limits))
+        return tree, tree.commit
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Upload:
         if found := self.document():
             raise Unloadable(what_to_do(found, self.name))
         with self.file.open("rb") as file:
-            return read_zip(file, limits, Path(self.name).stem), self.commit
+            tree = read_zip(file, limits, Path(self.name).stem)
+        return tree, tree.commit or self.commit
 
     @property
     def name(self) -> str:

@@ -21,7 +21,7 @@ from skillapp.spec.files import with_mode
 from skillapp.spec.sources.source_parsing import ANONYMOUS_SCHEMES, SCHEMES, GitSource, without_credentials
 from skillapp.spec.sources.tree import LEFT_OUT, Budget, Tree, is_left_out, oversized, path_fault, virtual_environments
 
-_LINK, _SUBMODULE = "120000", "160000"
+LINK, SUBMODULE = "120000", "160000"
 _NETWORK_VARIABLES = {"path", "http_proxy", "https_proxy", "no_proxy", "ssl_cert_file", "git_ssl_cainfo"}
 _REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"}
 _CREDENTIAL_HELPER = r"""!answer() { printf 'username=%s\npassword=%s\n' "$URL_USERNAME" "$URL_PASSWORD"; }; answer"""
@@ -43,9 +43,14 @@ def read_git(
         return _read_commit(git, commit, source, limits), commit
 
 
+def user_environment() -> dict[str, str]:
+    """In a git hook, variables name the hook's repository, and git would prefer it to the one that is meant."""
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+
+
 def _environment(as_user: bool, scratch: str) -> dict[str, str]:
     if as_user:
-        inherited = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+        inherited = user_environment()
     else:
         inherited = {name: value for name, value in os.environ.items() if name.lower() in _NETWORK_VARIABLES}
         inherited |= {"HOME": scratch, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -175,11 +180,11 @@ def _read_commit(git: _Git, commit: str, source: GitSource, limits: Limits) -> T
     for path, (mode, _) in blobs.items():
         content = contents.read(int(contents.readline().split()[2]))
         contents.readline()
-        if mode == _LINK:
+        if mode == LINK:
             links[path] = content[:1024].decode(errors="replace")
         else:
             files[path] = with_mode(content, int(mode, 8))
-    return Tree(files, source.name, tuple(problems), links)
+    return Tree(files, source.name, tuple(problems), links, commit=commit)
 
 
 def _wanted_blobs(listing: str, limits: Limits) -> tuple[dict[str, tuple[str, str]], list[Problem]]:
@@ -193,7 +198,7 @@ def _wanted_blobs(listing: str, limits: Limits) -> tuple[dict[str, tuple[str, st
             continue
         if fault := path_fault(path):
             problems.append(Problem("warning", LEFT_OUT[fault], path[:200]))
-        elif mode == _SUBMODULE:
+        elif mode == SUBMODULE:
             reason = Message("A submodule is not fetched.")
             problems.append(Problem("warning", reason, path, fix=Message("Publish it by its own URL.")))
         elif not size.isdecimal():

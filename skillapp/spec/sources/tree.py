@@ -45,6 +45,11 @@ class Tree:
     """Symbolic link -> its target, as written. None is followed on disk."""
     only: str = ""
     """The one Python file that was asked for, if any. The other files are there for it to import."""
+    commit: str = ""
+    uncommitted: frozenset[str] = frozenset()
+    """The paths at which the tree differs from its commit."""
+    folder: Path | None = field(default=None, compare=False)
+    """Where on disk it was read from."""
 
 
 def is_clutter(name: str) -> bool:
@@ -173,7 +178,7 @@ def _read_all(top: Path, limits: Limits, wanted: Callable[[str], bool] = bool) -
             problems.append(
                 Problem("error", Message("The file cannot be read: {strerror}.", strerror=error.strerror), name)
             )
-    return Tree(files, _printable(top.name), tuple(problems), links)
+    return Tree(files, _printable(top.name), tuple(problems), links, folder=top)
 
 
 def _walk(top: Path, problems: list[Problem], wanted: Callable[[str], bool]) -> Iterator[tuple[str, os.DirEntry[str]]]:

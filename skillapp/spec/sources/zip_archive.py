@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import BinaryIO
 from zipfile import ZipInfo
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message
@@ -27,6 +27,7 @@ from skillapp.spec.sources.tree import (
     path_fault,
     virtual_environments,
 )
+from skillapp.spec.versions import COMMIT
 
 _UTF8_FLAG = 0x800
 _UNICODE_PATH_FIELD = 0x7075
@@ -95,11 +96,13 @@ _METADATA = ".skill-console.json"
 
 
 class _Metadata(BaseModel):
-    """A tree's problems and links. They travel in the zip, so that a server reports the same as a local read."""
+    """What a tree has beside its files. It travels in the zip, so that a server reports the same as a local read."""
 
     problems: tuple[Problem, ...] = ()
     links: dict[str, str] = {}
     only: str = ""
+    commit: str = Field(default="", pattern=f"^({COMMIT})?$")
+    uncommitted: list[str] = []
 
 
 def read_zip(file: BinaryIO, limits: Limits, name: str = "") -> Tree:
@@ -132,7 +135,13 @@ def write_zip(files: Files) -> bytes:
 
 def pack_tree(tree: Tree) -> bytes:
     """A zip that `read_zip` turns into the same tree."""
-    metadata = _Metadata(problems=tree.problems, links=dict(tree.links), only=tree.only)
+    metadata = _Metadata(
+        problems=tree.problems,
+        links=dict(tree.links),
+        only=tree.only,
+        commit=tree.commit,
+        uncommitted=sorted(tree.uncommitted),
+    )
     files = {**tree.files, _METADATA: metadata.model_dump_json().encode()}
     return write_zip({f"{tree.name or 'skills'}/{path}": content for path, content in files.items()})
 
@@ -146,7 +155,8 @@ def _with_metadata(tree: Tree) -> Tree:
         for link, target in metadata.links.items()
         if not path_fault(link) and link not in taken and not any(map(files.__contains__, folders_above(link)))
     }
-    return Tree(files, tree.name, tree.problems + metadata.problems, links | dict(tree.links), metadata.only)
+    problems, uncommitted = tree.problems + metadata.problems, frozenset(metadata.uncommitted)
+    return Tree(files, tree.name, problems, links | dict(tree.links), metadata.only, metadata.commit, uncommitted)
 
 
 class _DirectoryLimit:
