@@ -4,8 +4,9 @@ from functools import cached_property
 
 from django.db.models import Q
 
-from skillapp.access.actor import COMMAND_LINE_PREFIX, SYSTEM, Actor, Right
-from skillapp.access.authorization import RIGHTS
+from skillapp.access.actor import COMMAND_LINE_PREFIX, SYSTEM, Actor, Right, Role
+from skillapp.access.authorization import allowed
+from skillapp.access.policy import Policy
 from skillapp.access.policy_store import read_policy
 from skillapp.access.teams import team_of_skill
 from skillapp.config.message import Message, joined
@@ -13,7 +14,7 @@ from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, AuditEntry, User
 from skillapp.models.catalog import Version
 
-_OPERATING_ROLES = [role for role, rights in RIGHTS.items() if Right.OPERATE in rights]
+_OPERATING_ROLES = [role for role in Role if allowed(Actor("", role), Right.OPERATE)]
 _MOST_NAMED = 5
 
 
@@ -29,8 +30,12 @@ class SecondPersonRule:
         self._operators: dict[str, list[str]] = {}
 
     @cached_property
+    def policy(self) -> Policy:
+        return read_policy()
+
+    @property
     def required(self) -> bool:
-        return read_policy().second_person
+        return self.policy.second_person
 
     def bars(self, version: Version) -> bool:
         return self.required and bool(self._aliases({self.actor.id, self.actor.person}) & self._publishers(version))

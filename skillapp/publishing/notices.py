@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import urlencode
 
+from django.urls import reverse
+
 from skillapp.access.teams import team_of_skill
 from skillapp.catalog.notices import notify_team
 from skillapp.config.message import Message
@@ -31,7 +33,7 @@ def announce_waiting(versions: Iterable[Version]) -> None:
         else:
             title = Message("{count:,} versions wait for a second person", count=len(waiting))
             query = {"team": team} if team else {}
-        url = public_url(f"/waiting/?{urlencode(query)}".removesuffix("?"))
+        url = public_url(f"{reverse('inbox')}?{urlencode(query)}".removesuffix("?"))
         notify_team(first.skill.name, EVENT, title, lines, url=url, data={"versions": listed})
 
 

@@ -1,4 +1,4 @@
-"""The versions of one source or file that wait for an operator: their diffs, and activating or releasing them all."""
+"""The versions that wait for an operator, in the inbox or from one source: their diffs, and putting them to use."""
 
 import hashlib
 import json
@@ -14,10 +14,13 @@ from pydantic import BaseModel, Field
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
-from skillapp.access.teams import skills_allowed
+from skillapp.access.teams import in_teams, require_team, skills_allowed, teams_allowed
+from skillapp.catalog.changes import changed_meanwhile
 from skillapp.catalog.comparison import FileChange, compare_files
 from skillapp.catalog.dependents import version_warnings
-from skillapp.catalog.lifecycle import activate_version
+from skillapp.catalog.lifecycle import activate_version, require_undecided
+from skillapp.catalog.lookup import get_skill, get_version
+from skillapp.catalog.second_person import SecondPersonRequired, SecondPersonRule
 from skillapp.config.message import Message, Text, joined
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.catalog import Skill, Version
@@ -25,7 +28,9 @@ from skillapp.models.fields import storable
 from skillapp.models.releases import Rollout, new_salt
 from skillapp.models.sources import Source
 from skillapp.publishing.ownership import of_team
+from skillapp.publishing.readiness import Readiness
 from skillapp.publishing.sources.registry import SOURCE_TYPES
+from skillapp.publishing.waiting_report import WaitingFile, WaitingReport, WaitingVersion
 from skillapp.releases.plan import first_plan
 from skillapp.releases.rollouts import start_rollout
 from skillapp.spec.contract import ContractDiff, diff_contracts
@@ -44,6 +49,10 @@ class Waiting:
     @property
     def stable(self) -> Version | None:
         return self.version.skill.stable
+
+    @property
+    def seen(self) -> str:
+        return _seen([self])
 
     @cached_property
     def contract(self) -> ContractDiff:
@@ -68,44 +77,17 @@ class SharedChange:
     skills: list[str]
 
 
-class WaitingVersion(BaseModel):
-    skill: str
-    version: str
-    stable: str | None = Field(description="The version that it is compared with. Null for a new skill.")
-    changes: list[Text] = Field(description="What changes in its contract.")
-    breaking: bool
-    secrets: list[str]
-    warnings: list[Text]
-
-
-class WaitingFile(BaseModel):
-    path: str
-    skills: list[str] = Field(description="Those whose versions have this change.")
-    diff: str
-    omitted: str = Field(description="Why there is no diff.")
-    lock: bool = Field(description="It is a lock file, which a package manager wrote.")
-
-
-class WaitingReport(BaseModel):
-    source: str
-    seen: str = Field(description="Send it back to activate or release exactly these versions.")
-    versions: list[WaitingVersion]
-    files: list[WaitingFile]
-    more: int = Field(description="How many wait beyond these.")
-
-
 @dataclass(frozen=True)
 class Review:
-    source: str
+    source: str | None
+    """It is None for the inbox."""
     waiting: list[Waiting]
     more: int
     """How many wait beyond `MOST_AT_ONCE`."""
 
     @property
     def seen(self) -> str:
-        """Names exactly these diffs: each version, and the one that it is compared with."""
-        pairs = [(each.name, each.version.digest, each.stable and each.stable.digest) for each in self.waiting]
-        return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:16]
+        return _seen(self.waiting)
 
     @cached_property
     def files(self) -> list[SharedChange]:
@@ -122,7 +104,8 @@ class Review:
                 changes[key].skills.append(each.name)
         return list(changes.values())
 
-    def report(self) -> WaitingReport:
+    def report(self, reader: Actor) -> WaitingReport:
+        rule = SecondPersonRule(reader)
         versions = [
             WaitingVersion(
                 skill=each.name,
@@ -132,8 +115,18 @@ class Review:
                 breaking=each.contract.breaking,
                 secrets=list(each.version.spec.secrets),
                 warnings=each.warnings,
+                team=readiness.team,
+                published_by=each.version.published_by,
+                published_at=each.version.published_at,
+                commit=each.version.commit,
+                why=readiness.why,
+                gates=readiness.gates,
+                actions=readiness.actions,
+                who_can=readiness.who_can,
+                seen=each.seen,
             )
             for each in self.waiting
+            for readiness in [Readiness(each.version, rule)]
         ]
         files = [
             WaitingFile(
@@ -150,9 +143,11 @@ class Review:
     def chosen(self, seen: str, only: Collection[str] | None) -> list[Waiting]:
         """Raises `Conflict` unless what waits is what the person saw."""
         if not self.waiting:
-            raise Conflict(Message("No version of {source} waits.", source=self.source), code="NOTHING_WAITS")
+            message = Message("No version of {source} waits.", source=self.source)
+            raise Conflict(message if self.source else Message("No version waits."), code="NOTHING_WAITS")
         if seen != self.seen:
             message = Message("What waits from {source} has changed since you looked at it.", source=self.source)
+            message = message if self.source else Message("What waits has changed since you looked at it.")
             raise Conflict(message, code="CHANGED_MEANWHILE", hint=Message("Nothing was done. Read the diffs again."))
         if only is None:
             return self.waiting
@@ -171,7 +166,7 @@ class Outcome(BaseModel):
 
 def waiting_versions() -> QuerySet[Version]:
     newer = Q(skill__stable=None) | Q(pk__gt=F("skill__stable"))
-    return Version.objects.filter(newer, was_stable=False, rolled_back=False).exclude(pk__in=_canaries())
+    return _undecided().filter(newer, was_stable=False)
 
 
 def label_of(source: Source) -> str:
@@ -185,18 +180,48 @@ def skills_of_source(source: Source) -> QuerySet[Skill]:
 
 def waiting_from(source: Source) -> list[Version]:
     """What the source offers now. After a change and a change back, that is not a skill's newest version."""
-    versions = Version.objects.filter(skill__in=skills_of_source(source), skill__retired=False, rolled_back=False)
-    rows = versions.exclude(pk__in=_canaries()).values_list(
-        "pk", "skill__name", "number", "skill__stable__number", "was_stable"
-    )
+    return _load(_offered_by(source))
+
+
+def _offered_by(source: Source) -> list[int]:
+    skills = skills_of_source(source).exclude(name__in=source.gone)
+    versions = _undecided().filter(skill__in=skills, skill__retired=False)
+    rows = versions.values_list("pk", "skill__name", "number", "skill__stable__number", "was_stable")
     # Release 1.0.0 did not note what a source offers.
-    newest = _newest_waiting().filter(skill__in=skills_of_source(source)).values_list("pk", "skill__name")
+    newest = _newest_waiting().filter(skill__in=skills).values_list("pk", "skill__name")
     ids = [pk for pk, name in newest if name not in source.offered]
     for pk, name, number, stable, was_stable in rows:
         offered, stable_then = source.offered.get(name, (None, None))
         if offered == number != stable and (not was_stable or stable == stable_then):
             ids.append(pk)
-    return [version for version in _load(ids) if version.skill.name not in source.gone]
+    return ids
+
+
+def inbox(*, actor: Actor, teams: Collection[str] | None = None) -> QuerySet[Version]:
+    """One version of each skill that the actor may view, the longest waiting first. `teams` narrows it."""
+    authorize(actor, Right.VIEW, ANYWHERE)
+    sources = list(Source.objects.filter(teams_allowed(actor, Right.VIEW)))
+    offered = [pk for source in sources for pk in _offered_by(source)]
+    # Of a source's own versions, the source says which one waits.
+    of_sources = [Q(skill__in=skills_of_source(source), source=label_of(source)) for source in sources]
+    others = _newest_waiting().exclude(Q(*of_sources, _connector=Q.OR)).values("pk")
+    candidates = Version.objects.filter(Q(pk__in=offered) | Q(pk__in=others))
+    versions = Version.objects.filter(
+        _seen_by(actor), pk__in=candidates.values("skill").annotate(last=Max("pk")).values("last")
+    )
+    return (versions if teams is None else versions.filter(in_teams(teams, "skill__name"))).order_by("pk")
+
+
+def review_inbox(*, actor: Actor, team: str = "", skill: str = "") -> Review:
+    versions = inbox(actor=actor, teams=[team] if team else None)
+    if team:
+        authorize(actor, Right.VIEW, OfTeam(team))
+        require_team(team)
+    if skill:
+        authorize(actor, Right.VIEW, skill)
+        versions = versions.filter(skill=get_skill(skill))
+    ids = list(versions.values_list("pk", flat=True))
+    return Review(None, [Waiting(each) for each in _load(ids[:MOST_AT_ONCE])], len(ids[MOST_AT_ONCE:]))
 
 
 def waiting_in_files(*, actor: Actor) -> dict[str, int]:
@@ -223,17 +248,32 @@ def review_waiting(source: str, *, actor: Actor) -> Review:
     return Review(source, [Waiting(each) for each in versions[:MOST_AT_ONCE]], max(0, len(versions) - MOST_AT_ONCE))
 
 
+def choose_waiting(source: str | None, seen: str, only: Collection[str] | None, *, actor: Actor) -> list[Waiting]:
+    """Returns what the person chose, if it is still what they saw. With no `source`, they chose from the inbox."""
+    authorize(actor, Right.OPERATE, ANYWHERE)
+    if source is not None:
+        return review_waiting(source, actor=actor).chosen(seen, only)
+    if only is None or len(only) != 1:
+        return review_inbox(actor=actor).chosen(seen, only)
+    [name] = only
+    authorize(actor, Right.OPERATE, name)
+    if (alone := review_inbox(actor=actor, skill=name)).seen == seen and alone.waiting:
+        return alone.waiting
+    if (whole := review_inbox(actor=actor)).seen != seen:
+        raise changed_meanwhile(name)
+    return whole.chosen(seen, only)
+
+
 def activate_waiting(
-    source: str, seen: str, *, actor: Actor, only: Collection[str] | None = None, reason: str = ""
+    source: str | None, seen: str, *, actor: Actor, only: Collection[str] | None = None, reason: str = ""
 ) -> list[Outcome]:
     """`seen` is that of the `Review` which the person read."""
-    authorize(actor, Right.OPERATE, ANYWHERE)
-    chosen = review_waiting(source, actor=actor).chosen(seen, only)
+    chosen = choose_waiting(source, seen, only, actor=actor)
     return _apply(chosen, lambda name, number: activate_version(name, number, actor=actor, reason=reason), actor)
 
 
 def release_waiting(
-    source: str,
+    source: str | None,
     seen: str,
     settings: Mapping[str, Any],
     *,
@@ -244,7 +284,7 @@ def release_waiting(
     """Each skill gets a release of its own, with the same `settings`, which are fields of `Plan`."""
     authorize(actor, Right.OPERATE, ANYWHERE)
     first_plan(settings)  # a bad plan is one refusal, and not one for each skill
-    chosen = review_waiting(source, actor=actor).chosen(seen, only)
+    chosen = choose_waiting(source, seen, only, actor=actor)
     # The tools of one server or file work together, so an end user must not meet a mix of old and new.
     start = partial(start_rollout, settings=settings, actor=actor, reason=reason, salt=new_salt())
     return _apply(chosen, start, actor)
@@ -252,19 +292,30 @@ def release_waiting(
 
 def _apply(chosen: list[Waiting], change: Callable[[str, str], object], actor: Actor) -> list[Outcome]:
     """Each skill has a transaction of its own, so one that is refused stops no other and calls never wait long."""
-    outcomes = []
+    outcomes, barred = [], []
     for each in chosen:
         outcome = Outcome(skill=each.name, version=each.version.number)
         try:
             # It is here for its lock. The change inside makes the audit entry.
             with audited_change(actor, "skill.activate", each.name):
-                if not Skill.objects.filter(name=each.name, stable=each.stable).exists():
-                    raise Conflict(Message("{name} was changed while you were looking at it.", name=each.name))
+                authorize(actor, Right.OPERATE, each.name)
+                if (skill := get_skill(each.name)).stable != each.stable:
+                    raise changed_meanwhile(each.name)
+                require_undecided(get_version(skill, each.version.number))
                 change(each.name, each.version.number)
         except Refusal as refusal:
             outcome.error = joined(refusal.message, refusal.hint)
+            barred += [refusal] if isinstance(refusal, SecondPersonRequired) else []
         outcomes.append(outcome)
+    if len(barred) == len(chosen):
+        raise barred[0]
     return outcomes
+
+
+def _seen(waiting: list[Waiting]) -> str:
+    """Names exactly these diffs: each version, and the one that it is compared with."""
+    pairs = [(each.name, each.version.digest, each.stable and each.stable.digest) for each in waiting]
+    return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:16]
 
 
 def _seen_by(actor: Actor) -> Q:
@@ -285,8 +336,9 @@ def _lies_in(place: str, source: str, path: str) -> bool:
     return bool(place) and (place == source or f"{source}/{path}/".startswith(f"{place.rstrip('/')}/"))
 
 
-def _canaries() -> QuerySet[Rollout, Any]:
-    return Rollout.objects.filter(state=Rollout.State.RUNNING).values("canary")
+def _undecided() -> QuerySet[Version]:
+    canaries = Rollout.objects.filter(state=Rollout.State.RUNNING).values("canary")
+    return Version.objects.filter(rolled_back=False, declined_by="").exclude(pk__in=canaries)
 
 
 def _newest_waiting() -> QuerySet[Version]:

@@ -7,9 +7,12 @@ from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
 from skillapp.api.schemas import WithReason
+from skillapp.catalog import lifecycle
+from skillapp.errors import Refusal
 from skillapp.publishing import waiting
 from skillapp.publishing.sources import importing, store
 from skillapp.publishing.sources.import_report import ImportReport
+from skillapp.publishing.waiting_report import DeclinedVersion, WaitingReport
 from skillapp.releases.plan import Plan
 
 router = Router(tags=["Sources"])
@@ -17,13 +20,17 @@ OPERATOR, VIEWER = ApiKey(Right.OPERATE, anywhere=True), ApiKey(Right.VIEW, anyw
 
 
 class WaitingChoice(WithReason):
-    source: str
+    source: str | None = Field(None, description="Without it, the versions are chosen from the inbox.")
     seen: str = Field(description="From `GET /waiting`. If anything else waits by now, nothing is done.")
     only: list[str] | None = Field(None, description="Only these skills. By default, all.")
 
 
 class WaitingRelease(Plan, WaitingChoice):
     pass
+
+
+class Decline(WithReason):
+    version: str
 
 
 class Outcomes(BaseModel):
@@ -50,10 +57,21 @@ def forget_source(request: ApiRequest, name: str, given: Query[WithReason]) -> N
     store.forget_source(name, actor=request.auth, reason=given.reason)
 
 
-@router.get("/waiting", auth=VIEWER, response=waiting.WaitingReport)
-def read_waiting(request: ApiRequest, source: str) -> waiting.WaitingReport:
-    """The waiting versions of a source, folder or file, with their diffs."""
-    return waiting.review_waiting(source, actor=request.auth).report()
+@router.get("/waiting", auth=VIEWER, response=WaitingReport)
+def read_waiting(request: ApiRequest, source: str | None = None, team: str = "", skill: str = "") -> WaitingReport:
+    """The inbox of the versions that wait, with their diffs, gates and replay; or those of a source, folder or file."""
+    if source is None:
+        return waiting.review_inbox(actor=request.auth, team=team, skill=skill).report(request.auth)
+    if team or skill:
+        raise Refusal("`team` and `skill` narrow the inbox, and not a source.", hint="Leave them or `source` out.")
+    return waiting.review_waiting(source, actor=request.auth).report(request.auth)
+
+
+@router.post("/skills/{name}/decline", auth=ApiKey(Right.OPERATE), response=DeclinedVersion)
+def decline_version(request: ApiRequest, name: str, body: Decline) -> DeclinedVersion:
+    """Takes a version out of the inbox. It needs a reason, which the version's publisher is shown."""
+    lifecycle.decline_version(name, body.version, actor=request.auth, reason=body.reason)
+    return DeclinedVersion.of(name, body.version)
 
 
 @router.post("/waiting/activate", auth=OPERATOR, response=Outcomes)

@@ -8,11 +8,13 @@ from skillapp.cli.commands.rollout import Auto, Percent, Shadow, Steps, plan_set
 from skillapp.cli.home import open_home
 from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout, warn_first
 from skillapp.cli.publishing import end_with_import, print_line
+from skillapp.cli.waiting import print_diffs, print_versions
 from skillapp.errors import Refusal
 
 if TYPE_CHECKING:
     from skillapp.access.actor import Actor
-    from skillapp.publishing.waiting import Outcome, WaitingReport
+    from skillapp.publishing.waiting import Outcome
+    from skillapp.publishing.waiting_report import WaitingReport
 
 app = typer.Typer()
 sources = typer.Typer(help="Refresh sources, and put their waiting versions into service.", no_args_is_help=True)
@@ -153,19 +155,19 @@ def _review(source: str, actor: "Actor") -> "WaitingReport":
     from skillapp.spec.sources.source_parsing import looks_like_git, parse_git_source
 
     try:
-        return review_waiting(source, actor=actor).report()
+        return review_waiting(source, actor=actor).report(actor)
     except NotFound:
         if not source:
             raise
         place = parse_git_source(source).identity if looks_like_git(source) else str(Path(source).resolve())
         with suppress(NotFound):
-            return review_waiting(place, actor=actor).report()
+            return review_waiting(place, actor=actor).report(actor)
         with suppress(NotFound):
-            return review_waiting(f"upload:{source}", actor=actor).report()
+            return review_waiting(f"upload:{source}", actor=actor).report(actor)
         raise
 
 
-def _agreed(source: str, actor: "Actor", seen: str, yes: bool, as_json: bool) -> tuple[str, str]:
+def _agreed(source: str, actor: "Actor", seen: str, yes: bool, as_json: bool) -> tuple[str | None, str]:
     report = _review(source, actor)
     if seen or not report.versions:
         return report.source, seen
@@ -179,21 +181,8 @@ def _agreed(source: str, actor: "Actor", seen: str, yes: bool, as_json: bool) ->
 
 
 def _print_review(report: "WaitingReport") -> None:
-    for each in report.versions:
-        print_line(f"{each.skill} {each.stable or '(new)'} -> {each.version}")
-        secrets = [f"It can read the secrets {', '.join(each.secrets)}."] if each.secrets else []
-        for note in (*each.changes, *secrets, *each.warnings):
-            print_line(f"  {note}", "warning")
-    for file in report.files:
-        skills = file.skills[0] if len(file.skills) == 1 else f"{len(file.skills):,} skills"
-        if file.lock and file.diff:
-            print_line(f"--- {file.path} ({skills}): a lock file, whose diff --json gives")
-            continue
-        print_line(f"--- {file.path} ({skills}){file.omitted and f': no diff, {file.omitted}'}")
-        for line in file.diff.split("\n")[:-1]:
-            print_line(line, {"+": "published", "-": "refused"}.get(line[:1], "unchanged"))
-    if report.more:
-        print_line(f"{report.more:,} more are shown once these are dealt with.")
+    print_versions(shown := report.model_dump(mode="json"))
+    print_diffs(shown)
     print_line(f"seen: {report.seen}" if report.versions else f"No version of {report.source} waits.")
 
 

@@ -12,9 +12,10 @@ from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, allowed, authorize
 from skillapp.catalog.lifecycle import running_rollout
+from skillapp.catalog.second_person import SecondPersonRule
 from skillapp.config.message import Message
 from skillapp.errors import Conflict
 from skillapp.publishing.waiting import Outcome, Review, Waiting, activate_waiting, release_waiting, review_waiting
@@ -39,8 +40,7 @@ def waiting(request: PageRequest) -> HttpResponse:
         return redirect("sources")
     review = review_waiting(source, actor=request.actor)
     if request.method != "POST":
-        operated = {each.name for each in review.waiting if allowed(request.actor, Right.OPERATE, each.name)}
-        return render(request, "sources/waiting.html", _context(review) | {"operated": operated})
+        return render(request, "sources/waiting.html", _context(review, request.actor))
     authorize(request.actor, Right.OPERATE, ANYWHERE)
     try:
         _report(request, _act(request, review))
@@ -112,16 +112,21 @@ def _report(request: PageRequest, outcomes: list[Outcome]) -> None:
         messages.warning(request, ngettext("%s more was refused.", "%s more were refused.", more) % more)
 
 
-def _context(review: Review) -> dict[str, Any]:
+def _context(review: Review, actor: Actor) -> dict[str, Any]:
+    rule = SecondPersonRule(actor)
+    operated = [each for each in review.waiting if allowed(actor, Right.OPERATE, each.name)]
+    barred = {each.name: rule.why_barred(each.version) for each in operated}
+    operated = [each for each in operated if not barred[each.name]]
     own = defaultdict(list)
     for change in review.files:
         if len(change.skills) == 1:
             own[change.skills[0]].append(change.file)
     return {
         "review": review,
-        "rows": [(each, own[each.name]) for each in review.waiting],
+        "rows": [(each, own[each.name], barred.get(each.name)) for each in review.waiting],
         "shared": [(change.skills, [change.file]) for change in review.files if len(change.skills) > 1],
-        "releasable": any(each.stable for each in review.waiting),
+        "operated": {each.name for each in operated},
+        "releasable": any(each.stable for each in operated),
         "form": ReleaseForm(initial={"auto": "auto", "percent": f"{Plan().percent:g}"}, label_suffix=""),
     }
 

@@ -10,9 +10,11 @@ from django.http import HttpRequest
 from django.urls import NoReverseMatch, ResolverMatch, resolve, reverse
 from django.utils.translation import gettext_lazy as _
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
+from skillapp.access.policy_store import read_policy
 from skillapp.models.teams import Team
+from skillapp.publishing.waiting import inbox
 from skillapp.spec.model import Capabilities
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ class Entry:
     """Pressing `g` and then this key opens the page."""
     in_use: Callable[[], bool] = lambda: True
     """An entry stays out of sight until its feature is used."""
+    count: Callable[[Actor], int] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class Link:
     entry: Entry
     url: str
     current: bool
+    count: int = 0
+
+
+def _count_waiting(actor: Actor) -> int:
+    """The inbox opens on the reader's own teams, if they have any."""
+    return inbox(actor=actor, teams=list(actor.teams) or None).count()
 
 
 SIDE_BAR = (
@@ -51,6 +60,7 @@ SIDE_BAR = (
             Entry("home", _("Home"), "house", "h"),
             Entry("skills", _("Skills"), "blocks", "s"),
             Entry("releases", _("Releases"), "rocket", "r"),
+            Entry("inbox", _("Waiting"), "inbox", in_use=lambda: read_policy().second_person, count=_count_waiting),
         ),
     ),
     Group(
@@ -150,9 +160,10 @@ def _address(page: str, *args: str) -> tuple[str, Right | None, Subject]:
 
 
 def _links(request: HttpRequest, entries: Iterable[Entry], *args: str) -> list[Link]:
+    actor: Any = getattr(request, "actor", None)
     urls = ((entry, page_url(request, entry.page, *args)) for entry in entries)
     return [
-        Link(entry, url, _is_current(request.path, entry, unquote(url)))
+        Link(entry, url, _is_current(request.path, entry, unquote(url)), entry.count(actor) if entry.count else 0)
         for entry, url in urls
         if url and entry.in_use()
     ]
