@@ -10,7 +10,7 @@ from typing import Any
 from django.db import DatabaseError
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.api.errors import MethodNotAllowed, as_refusal
 from skillapp.calllog.otlp.conventions import ATTRIBUTES
 from skillapp.calllog.otlp.counts import Fate, Tally
@@ -76,7 +76,7 @@ class Receiver:
 
     async def receive(self, headers: Mapping[bytes, bytes], receive: Receive) -> SpanReport:
         actor = await self._runtime.authenticator.actor(headers.get(b"authorization", b"").decode("latin-1"))
-        authorize(actor, Right.CALL)
+        authorize(actor, Right.CALL, ANYWHERE)
         if (media_type := _media_type(headers)) not in (_PROTOBUF, "application/protobuf", _JSON):
             raise Unsupported(Message("The Content-Type must be application/x-protobuf or application/json."))
         if (encoding := headers.get(b"content-encoding", b"").strip().lower()) not in (b"", b"identity", b"gzip"):

@@ -7,7 +7,7 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import SkillFacts, allowed, authorize
+from skillapp.access.authorization import ANYWHERE, SkillFacts, allowed, authorize
 from skillapp.calllog.periods import Period
 from skillapp.calllog.queries import call_not_found
 from skillapp.calllog.record import TRIAL_SOURCES
@@ -71,9 +71,9 @@ def accuracy_by_version(skill: str, period: Period) -> dict[str, Accuracy]:
 
 
 def _markable(call_id: str, actor: Actor) -> Call:
-    authorize(actor, Right.CALL)
+    authorize(actor, Right.CALL, ANYWHERE)
     calls = Call.objects.filter(id=fitted(call_id))
-    if not allowed(actor, Right.VIEW):
+    if not allowed(actor, Right.VIEW, ANYWHERE):
         # A person in the playground may have the same name as the key.
         calls = calls.filter(caller=actor.name).exclude(source__in=TRIAL_SOURCES)
     if (call := calls.only("id", "skill", "version", "at", "query").first()) is None:

@@ -8,6 +8,7 @@ from django.db.models.functions import StrIndex
 from django.db.models.lookups import GreaterThan
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from skillapp.access.teams import in_teams
 from skillapp.calllog.facets import Facet, Recovery, trait_text
 from skillapp.calllog.judged import judged_calls
 from skillapp.calllog.periods import read_range
@@ -30,6 +31,7 @@ class CallFilter(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True)
 
     skill: str = ""
+    team: str = Field(default="", description="The team whose skills were called, or `@mine` for the caller's own.")
     version: str = ""
     outcome: list[Outcome] = Field(default=[], description="Any of these.")
     source: Source | None = None
@@ -74,7 +76,12 @@ class CallFilter(BaseModel):
         except ValidationError as error:
             raise Refusal.of_validation(error.errors()) from None
 
+    @property
+    def named_team(self) -> str:
+        return "" if self.team in ("@mine", "@all") else self.team
+
     def calls(self) -> QuerySet[Call]:
+        """Applies the filters, whoever asks. `queries.visible_calls` adds the reader's rights and `@mine`."""
         start, end = read_range(self.start, self.end)
         lookups = {column: _stored(value) for column in _COLUMNS if (value := getattr(self, column))}
         given = {
@@ -91,6 +98,8 @@ class CallFilter(BaseModel):
         }
         calls = Call.objects.filter(*self.trait_conditions(), **lookups)
         calls = calls.filter(**{lookup: value for lookup, value in given.items() if value is not None})
+        if self.named_team:
+            calls = calls.filter(in_teams([storable(self.named_team)]))
         if self.judged:
             calls = calls.filter(judged_calls(None if self.judged == "all" else JudgedEvent(self.judged)))
         return calls.exclude(source__in=TRIAL_SOURCES) if self.live else calls

@@ -7,12 +7,13 @@ from functools import lru_cache
 from django.utils import timezone
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import SkillFacts, allowed
+from skillapp.access.authorization import KnownSkill, SkillFacts, allowed
 from skillapp.access.secrets import read_secrets
 from skillapp.access.teams import team_of_skill
 from skillapp.calllog.fault_codes import outcome_under
 from skillapp.calllog.flagging import Subject
 from skillapp.calllog.import_lines import BadLine
+from skillapp.calllog.import_teams import SenderTeam
 from skillapp.calllog.live_flagger import LiveFlagger
 from skillapp.calllog.masking import drop_payloads, mask_credentials, mask_record, secret_names, secret_values
 from skillapp.calllog.periods import DAY
@@ -44,9 +45,9 @@ class _Terms:
 class ImportRules:
     """A call to a skill that is also published here is masked and flagged as that skill's own calls are."""
 
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, team: SenderTeam) -> None:
         now = timezone.now().timestamp()
-        self._actor = actor
+        self._actor, self._team = actor, team
         self._retention = retention()
         # A day allows for a sender whose clock is fast, or is set to another time zone.
         self._earliest, self._latest = self._retention.rollups_since(now), now + DAY
@@ -59,6 +60,7 @@ class ImportRules:
             raise BadLine(
                 Message("{skill} is outside the scope of the key {name}.", skill=record.skill, name=self._actor.name)
             )
+        self._team.admit(record.skill)
         if record.at < self._earliest:
             raise BadLine(
                 Message(
@@ -90,17 +92,21 @@ class ImportRules:
         for name in self._flagger.learn():
             self._flagger.load(name)
 
+    def _in_scope(self, skill: KnownSkill) -> bool:
+        """Applies an agent key's scope. `SenderTeam` judges a sender whose role is in a team."""
+        return allowed(self._actor, Right.CALL, skill) or not allowed(self._actor, Right.CALL)
+
     def _read_terms(self, name: str) -> _Terms:
         skill = Skill.objects.filter(name=name).first()
         self._flagger.load(name)
         if skill is None:
             logged = logged_settings(name)
-            in_scope = allowed(self._actor, Right.CALL, SkillFacts(name, logged.group))
+            in_scope = self._in_scope(SkillFacts(name, logged.group))
             return _Terms(in_scope, subject_of(logged), frozenset(logged.fault_codes))
         specs = {version.number: version.spec for version in skill.versions.only("skill", "number", "spec_json")}
         needed = {secret for spec in specs.values() for secret in spec.secrets}
         return _Terms(
-            allowed(self._actor, Right.CALL, skill),
+            self._in_scope(skill),
             subject_of(skill),
             frozenset(skill.fault_codes),
             frozenset(name for spec in specs.values() for name in secret_names(spec)),

@@ -14,7 +14,7 @@ from typing import Any
 from django.utils import timezone
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.calllog.import_fields import REQUIRED, FieldMap, names_in
 from skillapp.calllog.import_formats import HEAD_BYTES, Entry, LogFile, Readable
 from skillapp.calllog.import_lines import BadLine, Line, digest_of, read_line
@@ -28,18 +28,21 @@ _PREVIEW_ROWS = 5
 _PREVIEW_SAMPLE = 200
 
 
-def import_log(file: Readable, *, actor: Actor, names: FieldMap | None = None, uploaded: bool = False) -> ImportReport:
-    return deque(import_in_steps(file, actor=actor, names=names, uploaded=uploaded), maxlen=1)[0]
+def import_log(
+    file: Readable, *, actor: Actor, names: FieldMap | None = None, uploaded: bool = False, team: str = ""
+) -> ImportReport:
+    return deque(import_in_steps(file, actor=actor, names=names, uploaded=uploaded, team=team), maxlen=1)[0]
 
 
 def import_in_steps(
-    file: Readable, *, actor: Actor, names: FieldMap | None = None, uploaded: bool = False
+    file: Readable, *, actor: Actor, names: FieldMap | None = None, uploaded: bool = False, team: str = ""
 ) -> Iterator[ImportReport]:
     """Yields the report after each committed batch and at the end. Importing again adds only what is missing.
 
-    The limit on an upload's size also holds for what an `uploaded` file unpacks to.
+    The limit on an upload's size also holds for what an `uploaded` file unpacks to. `team` is the one that new
+    skills go to, where the actor has a choice.
     """
-    intake, names, zone = Intake(actor), names or FieldMap(), timezone.get_default_timezone()
+    intake, names, zone = Intake(actor, team=team), names or FieldMap(), timezone.get_default_timezone()
     log = LogFile(file, names, most_bytes=Limits.from_environment().archive_bytes if uploaded else math.inf)
     report, unused = intake.report, {name: source for name, source in names.sources.items() if source}
     first_failed: dict[str, Any] = {}
@@ -99,7 +102,7 @@ class Preview:
 
 def preview_log(file: Readable, *, actor: Actor, names: FieldMap | None = None) -> Preview:
     """Shows how the first lines would be read, and stores nothing. Without `names`, it guesses them."""
-    authorize(actor, Right.CALL)
+    authorize(actor, Right.CALL, ANYWHERE)
     start = file.read(2 * HEAD_BYTES)
 
     def sample(names: FieldMap) -> tuple[list[str], list[Entry]]:

@@ -1,5 +1,6 @@
 """Admits calls that ran elsewhere, and stores each of them once. Log files and spans both come in here."""
 
+import copy
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from django.db import IntegrityError, OperationalError, transaction
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.calllog.import_lines import Line
 from skillapp.calllog.import_rules import ImportRules
+from skillapp.calllog.import_teams import SenderTeam
 from skillapp.calllog.name_caps import OTHER, NameCaps
 from skillapp.calllog.pacing import SHORTEST_BATCH, Pace
 from skillapp.calllog.record import CallRecord
@@ -67,12 +69,13 @@ class Intake:
     """One file or one request: `add` each call, and then `flush`. Either raises `Unavailable` if the log is down.
 
     Intakes take turns. With `patience`, one that has waited so many seconds for its turn raises `Unavailable` too.
+    `team` is the one that new skills go to, where the actor has a choice.
     """
 
-    def __init__(self, actor: Actor, *, patience: float | None = None) -> None:
-        authorize(actor, Right.CALL)
-        self.report = ImportReport()
-        self._rules, self._caps, self._pace = ImportRules(actor), NameCaps(), Pace(patience)
+    def __init__(self, actor: Actor, *, team: str = "", patience: float | None = None) -> None:
+        authorize(actor, Right.CALL, ANYWHERE)
+        self.report, self.team = ImportReport(), SenderTeam(actor, team)
+        self._rules, self._caps, self._pace = ImportRules(actor, self.team), NameCaps(), Pace(patience)
         self._batch: list[Line] = []
         self._bytes = 0
         self._results: Counter[str] = Counter()
@@ -81,6 +84,11 @@ class Intake:
         """Masks and flags the call, or raises `BadLine` if it may not enter."""
         self._rules.admit(record)
         self._caps.admit_skill(record)
+
+    def claim(self, record: CallRecord) -> None:
+        """Gives the call's skill to the sender's team if it is new, or raises `BadLine`. `add` does so by itself."""
+        self.admit(copy.deepcopy(record))
+        self.team.claim(record.skill)
 
     def cap_names(self, record: CallRecord) -> None:
         """For a call that takes the place of a logged one, and so does not go through `add`."""
@@ -97,6 +105,7 @@ class Intake:
         `size` is about how many bytes the call takes, so that large ones make short batches.
         """
         self.admit(record := line.record)
+        self.team.claim(record.skill)
         self._batch.append(line)
         self._bytes += size
         full = len(self._batch) >= self._pace.batch_size or self._bytes > _BYTES_PER_BATCH

@@ -8,7 +8,8 @@ from django.db.models import QuerySet, TextField
 from django.db.models.functions import Coalesce, Length, Substr
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
+from skillapp.access.teams import in_teams, require_team, skills_allowed
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.retention import retention
 from skillapp.calllog.storage import fitted
@@ -31,6 +32,17 @@ class CallPage:
     next: str | None
 
 
+def visible_calls(chosen: CallFilter, *, actor: Actor) -> QuerySet[Call]:
+    """Returns the calls that match, of the skills that the actor may view. Naming another's is refused."""
+    authorize(actor, Right.VIEW, chosen.skill or ANYWHERE)
+    calls = chosen.calls().filter(skills_allowed(actor, Right.VIEW))
+    if chosen.named_team:
+        require_team(chosen.team)
+        authorize(actor, Right.VIEW, OfTeam(chosen.team))
+    mine = {*actor.teams, actor.team} - {""}
+    return calls.filter(in_teams(mine)) if mine and chosen.team == "@mine" else calls
+
+
 def list_calls(
     chosen: CallFilter,
     *,
@@ -41,8 +53,7 @@ def list_calls(
     payloads: bool = True,
 ) -> CallPage:
     """Lists calls, newest first. Large payloads end a page early. Without `payloads`, a call has `arguments_start`."""
-    authorize(actor, Right.VIEW, chosen.skill)
-    calls = chosen.calls().order_by(*(("at", "seq") if oldest_first else ("-at", "-seq")))
+    calls = visible_calls(chosen, actor=actor).order_by(*(("at", "seq") if oldest_first else ("-at", "-seq")))
     if cursor:
         calls = _beyond(calls, cursor, oldest_first)
     sized = (*PAYLOADS, "error") if payloads else ("error",)
@@ -74,7 +85,7 @@ def _beyond(calls: QuerySet[Call], cursor: str, oldest_first: bool) -> QuerySet[
 
 
 def get_call(call_id: str, *, actor: Actor) -> Call:
-    authorize(actor, Right.VIEW)
+    authorize(actor, Right.VIEW, ANYWHERE)
     call = Call.objects.filter(id=fitted(call_id)).first()
     if call is None:
         raise call_not_found(call_id)

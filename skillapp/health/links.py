@@ -20,12 +20,15 @@ def period_query(period: Period) -> dict[str, str]:
 class CallLinks:
     """Links a figure to the calls that it counts. A page has hundreds, so their shared query is encoded once."""
 
-    def __init__(self, period: Period, **filters: Any) -> None:
-        self._path, self._filters = reverse("calls"), filters
+    def __init__(self, period: Period, *, closed: bool = False, **filters: Any) -> None:
+        """They are `closed` when the reader may not see the calls. Every address is then empty."""
+        self._path, self._filters, self._closed = reverse("calls"), filters, closed
         self._ending = urlencode(period_query(period) | {"live": 1}, safe=":")
 
     def to(self, **filters: Any) -> str:
         """None leaves a filter out, and "" asks for the calls that have no such value."""
+        if self._closed:
+            return ""
         every = self._filters | filters
         if slowest := every.get("min_latency_ms"):
             every["min_latency_ms"] = math.floor(slowest * 1000) / 1000  # rounded up, it could match no call

@@ -23,7 +23,7 @@ _VERSION = ("skill", "version")
 
 
 def metrics_text(*, actor: Actor) -> bytes:
-    authorize(actor, Right.VIEW)
+    authorize(actor, Right.MONITOR)
     return generate_latest(_Console())
 
 

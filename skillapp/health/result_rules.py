@@ -51,6 +51,7 @@ class ResultRules:
 
 
 def result_rules(name: str, *, actor: Actor) -> ResultRules:
+    authorize(actor, Right.VIEW, name)
     health = skill_health(name, Period.last(WEEK), actor=actor)
     subject = subject_of(health.settings)
     return _rules_of(subject, ResultProfile.objects.filter(skill=name).first() or ResultProfile())

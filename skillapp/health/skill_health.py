@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import allowed, authorize
 from skillapp.calllog.facets import Facet
 from skillapp.calllog.periods import Period
 from skillapp.catalog.logged_skills import find_logged_skill, logged_settings
@@ -16,6 +16,9 @@ from skillapp.health.series import Tally, first_calls, measures_by, measures_in,
 from skillapp.models.catalog import LoggedSkill, Skill
 from skillapp.spec.versions import is_version, sort_key
 
+_NAMED_BY_THE_CONSOLE = (Facet.RECOVERY, Facet.STEP)
+"""The values of the other tallies are words of a skill or of its callers."""
+
 
 @dataclass(frozen=True)
 class SkillHealth:
@@ -24,6 +27,8 @@ class SkillHealth:
     """It is None when the skill is known only from imported logs."""
     period: Period
     version: str | None
+    figures_only: bool = False
+    """The reader may not view the skill's calls, and so gets nothing that quotes them."""
 
     @cached_property
     def settings(self) -> Skill | LoggedSkill:
@@ -68,14 +73,17 @@ class SkillHealth:
         return measures_in([self.period.before()], skills=[self.name], version=self.version, percentiles=True)[0]
 
     def tallies(self, facet: Facet) -> list[Tally]:
+        if self.figures_only and facet not in _NAMED_BY_THE_CONSOLE:
+            return []
         return tallies(facet, self.name, self.period, self.version)
 
 
 def skill_health(name: str, period: Period, version: str | None = None, *, actor: Actor) -> SkillHealth:
-    authorize(actor, Right.VIEW, name)
+    authorize(actor, Right.MONITOR, name)
+    figures_only = not allowed(actor, Right.VIEW, name)
     try:
-        return SkillHealth(name, get_skill(name), period, version)
+        return SkillHealth(name, get_skill(name), period, version, figures_only)
     except NotFound:
         if find_logged_skill(name) is None:
             raise
-        return SkillHealth(name, None, period, version)
+        return SkillHealth(name, None, period, version, figures_only)

@@ -22,8 +22,8 @@ from skillapp.models.calls import Call, Feedback
 from skillapp.results.flags import FlagKind
 
 router = Router(tags=["Calls"])
-VIEWER = ApiKey(Right.VIEW)
-CALLER = ApiKey(Right.CALL)
+VIEWER = ApiKey(Right.VIEW, anywhere=True)
+CALLER = ApiKey(Right.CALL, anywhere=True)
 
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 _LOG_TYPES = ("application/x-ndjson", "text/csv", "application/gzip")
@@ -104,6 +104,7 @@ class Imported(BaseModel):
 
 class Importing(BaseModel):
     map: list[str] = Field(default=[], description="`timestamp=time` reads the timestamp from the field `time`.")
+    team: str = Field(default="", description="The team that new skills belong to. By default it is the key's own.")
 
 
 @router.get("/calls", auth=VIEWER, response=Page[LoggedCall])
@@ -143,7 +144,7 @@ def import_logs(request: ApiRequest, importing: Query[Importing]) -> dict[str, A
     if upload is None:
         raise Refusal("The form has no part named `file`.", hint="Name it so, or send the lines as the body.")
     names = FieldMap.read([*importing.map, *(request.POST.getlist("map") if upload is not request else ())])
-    return import_log(upload, actor=request.auth, names=names, uploaded=True).summary()
+    return import_log(upload, actor=request.auth, names=names, uploaded=True, team=importing.team).summary()
 
 
 @router.get(

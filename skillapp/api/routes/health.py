@@ -83,9 +83,12 @@ class Health(Point):
     steps: list[ValueCount]
 
 
-@router.get("/skills/{name}/health", auth=ApiKey(Right.VIEW), response=Health)
+@router.get("/skills/{name}/health", auth=ApiKey(Right.MONITOR), response=Health)
 def read_health(request: ApiRequest, name: str, asked: Query[HealthQuery]) -> dict[str, Any]:
-    """The range grows to whole quarters of an hour. Playground and test calls are left out."""
+    """The range grows to whole quarters of an hour. Playground and test calls are left out.
+
+    For another team's skill, `errors`, `callers` and both lists of parameters are empty.
+    """
     period = read_period(asked.start, asked.end)
     health = skill_health(name, period, version_asked(asked.version), actor=request.auth)
     return {

@@ -11,7 +11,8 @@ from django.db.models import F
 from django.utils import timezone
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, allowed, authorize
+from skillapp.access.teams import teams_allowed
 from skillapp.calllog.storage import fitted, take_turn
 from skillapp.config.message import Message
 from skillapp.models.spans import SpanCount
@@ -63,11 +64,12 @@ class Arrivals:
 
 
 def read_arrivals(*, actor: Actor) -> list[Arrivals]:
-    """Each service that has sent spans, the latest first."""
-    authorize(actor, Right.VIEW)
-    services: dict[str, Arrivals] = {}
-    for row in SpanCount.objects.exclude(fate=Fate.REFUSED).filter(count__gt=0).order_by("-last_at", "-count"):
-        arrivals = services.setdefault(row.service, Arrivals(row.service, row.last_at))
+    """Each service that has sent spans, the latest first. A team sees what its own keys sent."""
+    authorize(actor, Right.VIEW, ANYWHERE)
+    services: dict[tuple[str, str], Arrivals] = {}
+    rows = SpanCount.objects.exclude(fate=Fate.REFUSED).filter(teams_allowed(actor, Right.VIEW), count__gt=0)
+    for row in rows.order_by("-last_at", "-count"):
+        arrivals = services.setdefault((row.team, row.service), Arrivals(row.service, row.last_at))
         if row.fate == Fate.CALL:
             arrivals.calls = row.count
         else:
@@ -76,9 +78,9 @@ def read_arrivals(*, actor: Actor) -> list[Arrivals]:
 
 
 def read_refused(*, actor: Actor) -> Dropped | None:
-    """The requests that were refused whole, as for a wrong key. Here `spans` counts requests."""
-    authorize(actor, Right.VIEW)
-    row = SpanCount.objects.filter(fate=Fate.REFUSED).first()
+    """The requests that were refused whole, as for a wrong key. Here `spans` counts requests. They are no team's."""
+    authorize(actor, Right.VIEW, ANYWHERE)
+    row = SpanCount.objects.filter(fate=Fate.REFUSED).first() if allowed(actor, Right.VIEW) else None
     return _dropped(row) if row else None
 
 
@@ -90,7 +92,8 @@ def _dropped(row: SpanCount) -> Dropped:
 class Tally:
     """Counts that are not yet stored."""
 
-    def __init__(self) -> None:
+    def __init__(self, team: str = "") -> None:
+        self.team = team
         self.counts: Counter[tuple[str, Fate]] = Counter()
         self.reasons: dict[tuple[str, Fate], str] = {}
 
@@ -104,7 +107,8 @@ class Tally:
             return
         with transaction.atomic():
             take_turn()
-            known, now = set(SpanCount.objects.values_list("service", flat=True).distinct()), timezone.now()
+            own = SpanCount.objects.filter(team=self.team)
+            known, now = set(own.values_list("service", flat=True).distinct()), timezone.now()
             merged = Tally()
             for (service, fate), count in self.counts.items():
                 name = fitted(service)
@@ -114,9 +118,9 @@ class Tally:
                 merged.add(name, fate, count, self.reasons.get((service, fate), ""))
             for (name, fate), count in merged.counts.items():
                 latest = {"last_at": now, "reason": merged.reasons.get((name, fate), "")}
-                rows = SpanCount.objects.filter(service=name, fate=fate)
+                rows = own.filter(service=name, fate=fate)
                 if count and not rows.update(count=F("count") + count, **latest) and count > 0:
-                    SpanCount.objects.create(service=name, fate=fate, count=count, **latest)
+                    SpanCount.objects.create(team=self.team, service=name, fate=fate, count=count, **latest)
 
 
 def delete_old_counts() -> None:

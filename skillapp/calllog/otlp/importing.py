@@ -4,8 +4,10 @@ New calls go in as any import's do. Then, in the log's turn, the spans join thei
 earlier are revised by what the spans add. Another server may have had spans of the same trace meanwhile.
 """
 
+import zlib
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 
@@ -27,6 +29,7 @@ from skillapp.calllog.otlp.span import Span
 from skillapp.calllog.record import CallRecord, Source
 from skillapp.calllog.storage import fitted, take_turn
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.models.calls import Call
 from skillapp.models.spans import RecentTrace
 
@@ -83,7 +86,7 @@ class LateCalls:
 
 class _Batch:
     def __init__(self, importer: SpanImporter | None) -> None:
-        self._importer, self._tally = importer, Tally()
+        self._importer, self._tally = importer, Tally(importer.intake.team.name if importer else "")
         self.traces: dict[str, Trace] = {}
         self._arrived: list[Report] = []
 
@@ -108,6 +111,8 @@ class _Batch:
             if subject := self.importer.subject:  # a token speaks for its own user, and of its own calls
                 node.user = subject if node.tool else ""
             if node.tool:
+                # Calls are paired across traces by their process, which a sender names itself.
+                node.process = zlib.crc32(self._tally.team.encode(), node.process)
                 self._arrived.append((trace, node))
             else:
                 fate = Fate.RAN_HERE if CONSOLES_OWN in span.attributes else Fate.NOT_A_TOOL
@@ -129,6 +134,7 @@ class _Batch:
             elif any(node.record for _, node in reports):
                 new.append(reports)
         self._add(new)
+        self._claim_new_names(reports for reports, here in earlier if not here)
         if self._importer and not new:
             self._importer.intake.rest()
         # Each turn is short, so that live calls are logged in between. Only the last one stores the traces.
@@ -162,6 +168,20 @@ class _Batch:
             if repeated := intake.report.duplicates - before:  # their traces had been forgotten
                 self._tally.add(service, Fate.CALL, -repeated)
                 self._tally.add(service, Fate.REPEATED, repeated)
+
+    def _claim_new_names(self, calls: Iterable[list[Report]]) -> None:
+        """A revised call takes its innermost span's name, which is claimed before the log's turn is taken."""
+        for reports in calls:
+            if (record := reports[-1][1].record) and self.importer.intake.team.name and not self._of_others(reports):
+                with suppress(BadLine):  # the revision then rejects it, for the same reason
+                    self.importer.intake.claim(record)
+
+    def _of_others(self, reports: list[Report]) -> str:
+        """Returns the skill of a logged call among these spans that the sender may not change, or ""."""
+        if not (self._importer and self._importer.intake.team.confined):
+            return ""
+        names = {node.call: node.tool for _, node in reports if node.call not in ("", RAN_HERE)}.values()
+        return next((name for name in names if not self.importer.intake.team.may_write(name)), "")
 
     def _combined(self, reports: list[Report], records: list[CallRecord]) -> CallRecord:
         """The call's record. Its spans may name it differently, and the rules for each name apply."""
@@ -224,6 +244,10 @@ class _Batch:
             self._tally.store()
 
     def _revise(self, reports: list[Report], here: bool) -> None:
+        if other := self._of_others(reports):
+            reason = Message("It reports a call that is logged for {skill}, which is not this team's.", skill=other)
+            self._forget(reports, BadLine(reason))
+            return
         # A logged call stands at the innermost of the spans that it was made from.
         places = {node.call: node for _, node in reports if node.call not in ("", RAN_HERE)}
         if not here and len(places) == 1 and all(node.call for _, node in reports):

@@ -13,6 +13,8 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.authorization import allowed, teams_with
+from skillapp.access.teams import team_names
 from skillapp.calllog.import_fields import FIELDS, REQUIRED, FieldMap
 from skillapp.calllog.import_lines import SPELLINGS
 from skillapp.calllog.importing import import_in_steps, import_log, preview_log
@@ -29,19 +31,23 @@ _EXAMPLE = (
 )
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 def upload(request: PageRequest) -> HttpResponseBase:
     example = _EXAMPLE % timezone.localtime().replace(minute=0, second=0, microsecond=0).isoformat()
     context: dict[str, Any] = {"example": example, "spellings": SPELLINGS.items()}
+    everywhere = allowed(request.actor, Right.CALL)
+    context["teams"] = ["", *team_names()] if everywhere else teams_with(request.actor, Right.CALL)
     if request.method == "POST":
         file, names = _file(request), FieldMap.read(request.POST.getlist("map"))
         if request.headers.get("X-Progress"):
             return streamed(request, _with_progress(request, file, names), "text/plain; charset=utf-8")
-        context |= _outcome(import_log(file, actor=request.actor, names=names, uploaded=True))
+        context |= _outcome(
+            import_log(file, actor=request.actor, names=names, uploaded=True, team=request.POST.get("team", ""))
+        )
     return render(request, "calls/import.html", context)
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def preview(request: PageRequest) -> HttpResponseBase:
     """For static/js/import.js, which sends the start of the chosen file, and again when a field is chosen."""
@@ -69,7 +75,9 @@ def _with_progress(request: PageRequest, file: UploadedFile, names: FieldMap) ->
     """For static/js/import.js: a line with the percentage done each time that it rises, and then the report."""
     done = 0
     try:
-        for report in import_in_steps(file, actor=request.actor, names=names, uploaded=True):
+        for report in import_in_steps(
+            file, actor=request.actor, names=names, uploaded=True, team=request.POST.get("team", "")
+        ):
             if (percent := 100 * report.bytes_read // (file.size or 1)) > done:
                 yield b"%d\n" % (done := percent)
         context = _outcome(report)

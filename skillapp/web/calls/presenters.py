@@ -76,7 +76,7 @@ class AppliedFilter:
 
 def applied_filters(chosen: CallFilter, query: QueryDict) -> list[AppliedFilter]:
     start, end = read_range(chosen.start, chosen.end)
-    values = chosen.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    values = chosen.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"team"})
     values = {name: ",".join(value) if isinstance(value, list) else str(value) for name, value in values.items()}
     shown = {name: str(_("none")) if value == BLANK else value for name, value in values.items()} | {
         "from": start and moment_label(start),

@@ -12,10 +12,11 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
+from skillapp.access.teams import skills_allowed
 from skillapp.calllog.export import Format
 from skillapp.calllog.feedback import mark_call, marks_of, unmark_call
 from skillapp.calllog.filters import CallFilter
-from skillapp.calllog.queries import get_call, list_calls, previews
+from skillapp.calllog.queries import get_call, list_calls, previews, visible_calls
 from skillapp.calllog.record import Outcome, Source
 from skillapp.calllog.retention import retention
 from skillapp.calllog.storage import fitted
@@ -31,12 +32,13 @@ from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.filters import read_filter
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, about_skill, page
+from skillapp.web.ui.team_filter import ALL, TeamFilter
 
 _MOST_CHILDREN = 200
 _SET = "set_"
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def call_list(request: PageRequest) -> HttpResponseBase:
     if any(name.startswith(_SET) for name in request.GET):
         return redirect(f"{request.path}?{_with_filters_set(request)}")
@@ -53,20 +55,21 @@ def call_list(request: PageRequest) -> HttpResponseBase:
         "outcomes": [(outcome, label) for outcome, (_, label, _) in OUTCOMES.items()],
         "flags": [(kind, label) for kind, (label, _) in FLAGS.items()],
         "sources": list(Source),
-        "skill_names": _skill_names(),
+        "skill_names": _skill_names(skills_allowed(request.actor, Right.VIEW, "name")),
+        "team_filter": TeamFilter.of(request, ALL).within(request.actor, Right.VIEW),
         "kept_days": retention().call_days,
     }
     return render(request, "calls/list.html", context)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def export(request: PageRequest, format: str) -> HttpResponseBase:
     if format not in list(Format):
         raise NotFound(_("The log is exported as jsonl or csv."))
     return export_download(request, _chosen(request), Format(format), actor=request.actor)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def call_page(request: PageRequest, call_id: str) -> HttpResponse:
     call = get_call(call_id, actor=request.actor)
     about_skill(request, call.skill)
@@ -85,15 +88,16 @@ def call_page(request: PageRequest, call_id: str) -> HttpResponse:
         **_trace_link(call),
         "feedback": feedback,
         "form": CallMarkForm(feedback),
-        "skill_names": _skill_names(),
+        "skill_names": _skill_names(Q()),
     }
     return render(request, "calls/call.html", context)
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def mark(request: PageRequest, call_id: str) -> HttpResponse:
     call = get_call(call_id, actor=request.actor)
+    about_skill(request, call.skill)
     feedback = marks_of([call]).get(call.id)
     if request.POST.get("mark") != "none":
         form = CallMarkForm(feedback, request.POST)
@@ -112,14 +116,14 @@ def mark(request: PageRequest, call_id: str) -> HttpResponse:
     return redirect("call", call_id)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def session(request: PageRequest, session_id: str) -> HttpResponse:
     chosen, cursor = CallFilter.read({"session_id": session_id}), request.GET.get("cursor", "")
     calls = list_calls(chosen, actor=request.actor, cursor=cursor, oldest_first=True)
     if not calls.items:
         hint = _("Calls are kept for %(days)d days.") % {"days": retention().call_days}
         raise NotFound(_("The log has no calls in the session %(id)r.") % {"id": session_id[:100]}, hint=hint)
-    summary = chosen.calls().aggregate(
+    summary = visible_calls(chosen, actor=request.actor).aggregate(
         calls=Count("seq"),
         failed=Count("seq", filter=~Q(outcome=Outcome.OK)),
         skills=Count("skill", distinct=True),
@@ -143,15 +147,16 @@ def _trace_link(call: Call) -> dict[str, str]:
 def _with_filters_set(request: HttpRequest) -> str:
     """The form's fields add to the filters in force. Those left empty stay out of the address."""
     given = sorted(request.GET.dict().items(), key=lambda item: item[0].startswith(_SET))
-    return urlencode({name.removeprefix(_SET): value.strip() for name, value in given if value.strip()}, safe=":,")
+    filters = {name.removeprefix(_SET): value.strip() for name, value in given if value.strip()}
+    return urlencode({name: value for name, value in filters.items() if (name, value) != ("team", ALL)}, safe=":,")
 
 
 def _chosen(request: HttpRequest) -> CallFilter:
     return read_filter(CallFilter, request.GET.dict() | {"outcome": request.GET.getlist("outcome")})
 
 
-def _skill_names() -> list[str]:
-    return list(Skill.objects.filter(retired=False).order_by("name").values_list("name", flat=True)[:500])
+def _skill_names(among: Q) -> list[str]:
+    return list(Skill.objects.filter(among, retired=False).order_by("name").values_list("name", flat=True)[:500])
 
 
 def _steps(call: Call, steps: list[Call]) -> dict[str, Any]:

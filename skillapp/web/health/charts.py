@@ -70,7 +70,10 @@ _NOT_OK = [outcome for outcome in Outcome if outcome is not Outcome.OK]
 class HealthCharts:
     def __init__(self, health: SkillHealth, marks: Sequence[Mark]) -> None:
         self._health, self._marks = health, [(_wall(at), text) for at, text in marks]
-        self._links = [CallLinks(step, skill=health.name, version=health.version) for step in health.steps]
+        self._links = [
+            CallLinks(step, closed=health.figures_only, skill=health.name, version=health.version)
+            for step in health.steps
+        ]
         self._length = timedelta(seconds=health.period.step)
         self._x = [_wall(step.starts_at) for step in health.steps]
         if self._x:  # the first step may be short, and is drawn where a whole one would be

@@ -77,15 +77,16 @@ def concern_card(
     version: str | None = None,
     explained: bool = True,
     owner: str = "",
+    figures_only: bool = False,
 ) -> ConcernCard:
     """Finding the cause takes a few queries. `version` is the version that the figures were narrowed to.
 
-    `owner` is for a skill that is known only from logs.
+    `owner` is for a skill that is known only from logs. With `figures_only`, it quotes no call and no change.
     """
     window, shown = windows[concern.window], windows[-1]
     slowest = concern.now if concern.kind is ConcernKind.SLOW else None
     symptom = Symptom(concern.skill, concern.kind, concern.flag, slowest_ms=slowest, version=version)
-    cause = cause_of(symptom, window.period, shown.period.before()) if explained else Cause()
+    cause = cause_of(symptom, window.period, shown.period.before()) if explained and not figures_only else Cause()
     listed = window.period.before() if concern.kind is ConcernKind.SILENT else window.period
     owner = skill.owner or skill.author if skill else owner
     for_operator = concern.kind in (ConcernKind.REFUSED, ConcernKind.SILENT)
@@ -101,8 +102,8 @@ def concern_card(
         concern.over,
         *_TONES_AND_ICONS[concern.kind],
         window,
-        CallLinks(listed).to(**symptom.filters),
-        _handled(concern, cause, skill),
+        CallLinks(listed, closed=figures_only).to(**symptom.filters),
+        _handled(concern, cause, skill, figures_only),
     )
 
 
@@ -135,13 +136,13 @@ def _evidence(concern: Concern, window: Range, shown: Range) -> str:
     return _("%(seen)s, against %(usual)s %(before)s.") % before
 
 
-def _handled(concern: Concern, cause: Cause, skill: Skill | None) -> str:
+def _handled(concern: Concern, cause: Cause, skill: Skill | None, figures_only: bool) -> str:
     if skill is None or not ended_by_switching_off(concern):
         return ""
     if skill.retired or not skill.enabled:
         action = "skill.retire" if skill.retired else "skill.disable"
         entry = AuditEntry.objects.filter(subject=skill.name, action=action).order_by("pk").last()
-        if entry is None:
+        if entry is None or figures_only:
             return _("It is switched off.")
         wording = _("%(name)s retired it on %(time)s.") if skill.retired else _("%(name)s disabled it on %(time)s.")
         done = wording % {"name": entry.actor, "time": moment_label(entry.at)}

@@ -6,7 +6,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed
 from skillapp.calllog.facets import UNCODED, Facet
 from skillapp.calllog.feedback import accuracy_by_version
 from skillapp.calllog.filters import version_asked
@@ -17,6 +18,7 @@ from skillapp.health.links import CallLinks
 from skillapp.health.result_rules import result_rules
 from skillapp.health.series import measures_in
 from skillapp.health.skill_health import SkillHealth, skill_health
+from skillapp.models.workflows import Reach
 from skillapp.web.health.charts import HealthCharts, release_marks
 from skillapp.web.health.presenters import ConcernCard, concern_card, windows_of
 from skillapp.web.ui.guard import PageRequest, page
@@ -25,7 +27,7 @@ from skillapp.web.ui.ranges import Range
 _MOST_ROWS = 12
 
 
-@page(Right.VIEW)
+@page(Right.MONITOR)
 def health_page(request: PageRequest, name: str) -> HttpResponse:
     shown, version = Range.of(request), version_asked(request.GET.get("version", ""))
     health = skill_health(name, shown.period, version, actor=request.actor)
@@ -35,28 +37,29 @@ def health_page(request: PageRequest, name: str) -> HttpResponse:
         "logged": None if health.skill else health.settings,
         "health": health,
         "range": shown,
-        "profile": result_rules(name, actor=request.actor),
-        "links": CallLinks(shown.period, skill=health.name, version=version),
+        "profile": None if health.figures_only else result_rules(name, actor=request.actor),
+        "links": CallLinks(shown.period, closed=health.figures_only, skill=health.name, version=version),
     }
-    return render(request, "health/skill.html", context | (_details(health, shown) if health.total.calls else {}))
+    details = _details(health, shown, request.actor) if health.total.calls else {}
+    return render(request, "health/skill.html", context | details)
 
 
-def _details(health: SkillHealth, shown: Range) -> dict[str, Any]:
+def _details(health: SkillHealth, shown: Range, actor: Actor) -> dict[str, Any]:
     accuracy = accuracy_by_version(health.name, health.period)
     facets = (Facet.WRONG, Facet.REPAIRED, Facet.CALLER, Facet.RECOVERY, Facet.STEP)
     return {
         "concerns": _concerns(health, shown),
         "doubts": [
-            concern_card(each, [shown], None, version=health.version, explained=False)
+            concern_card(each, [shown], None, version=health.version, explained=False, figures_only=health.figures_only)
             for each in possible_concerns(health.name, health.total)
         ],
-        "charts": HealthCharts(health, release_marks(health)),
+        "charts": HealthCharts(health, [] if health.figures_only else release_marks(health)),
         "versions": [(number, each, accuracy.get(number)) for number, each in reversed(health.versions.items())],
         "flagged": any(health.total.flags.values()),
         "marked": bool(accuracy),
         "errors": _errors(health),
         "tallies": {facet.value: health.tallies(facet) for facet in facets},
-        "step_links": CallLinks(health.period, workflow=health.name, workflow_version=health.version),
+        "step_links": _step_links(health, actor),
         "most": f":{_MOST_ROWS}",
     }
 
@@ -66,9 +69,18 @@ def _concerns(health: SkillHealth, shown: Range) -> list[ConcernCard]:
     periods = [window.period for window in windows[:-1]]
     recent = measures_in(periods, skills=[health.name], version=health.version, percentiles=True)
     found = concerns({health.name: [*recent, health.total, health.before]})
+    version, owner = health.version, health.settings.owner
     return [
-        concern_card(each, windows, health.skill, version=health.version, owner=health.settings.owner) for each in found
+        concern_card(each, windows, health.skill, version=version, owner=owner, figures_only=health.figures_only)
+        for each in found
     ]
+
+
+def _step_links(health: SkillHealth, actor: Actor) -> CallLinks:
+    """A step's calls belong to the team of the skill that it calls."""
+    reached = Reach.objects.filter(version__skill__name=health.name).values_list("skill", flat=True)
+    every = allowed(actor, Right.VIEW) or all(allowed(actor, Right.VIEW, name) for name in {health.name, *reached})
+    return CallLinks(health.period, closed=not every, workflow=health.name, workflow_version=health.version)
 
 
 def _errors(health: SkillHealth) -> list[dict[str, Any]]:

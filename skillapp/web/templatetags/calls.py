@@ -4,8 +4,12 @@ import json
 from typing import Any
 
 from django import template
+from django.template import RequestContext
+from django.urls import reverse
 from django.utils.html import format_html
 
+from skillapp.access.actor import Right
+from skillapp.access.authorization import allowed
 from skillapp.calllog.record import Outcome
 from skillapp.health.diagnosis import what_went_wrong
 from skillapp.health.links import CallLinks
@@ -29,6 +33,28 @@ def calls_url(links: CallLinks, **filters: Any) -> str:
 @register.simple_tag
 def slow_calls_url(links: CallLinks, latency_ms: float | None, **filters: Any) -> str:
     return links.to(min_latency_ms=latency_ms, **filters)
+
+
+@register.filter
+def href(url: str) -> str:
+    """An `a` without the attribute is plain text, which suits a figure whose calls the reader may not see."""
+    return format_html(' href="{}"', url) if url else ""
+
+
+@register.simple_tag
+def calls_href(links: CallLinks, **filters: Any) -> str:
+    return href(links.to(**filters))
+
+
+@register.simple_tag
+def slow_calls_href(links: CallLinks, latency_ms: float | None, **filters: Any) -> str:
+    return href(links.to(min_latency_ms=latency_ms, **filters))
+
+
+@register.simple_tag(takes_context=True)
+def call_url(context: RequestContext, call_id: str, skill: str) -> str:
+    """The address of a call, or "" when the reader may not view its skill."""
+    return reverse("call", args=[call_id]) if allowed(context["actor"], Right.VIEW, skill) else ""
 
 
 @register.simple_tag

@@ -1,9 +1,11 @@
 """The teams that a page shows, kept in its address: `team=NAME`, `team=@mine` or `team=@all`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.utils.translation import gettext as _
 
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed, teams_with
 from skillapp.access.teams import require_team, team_names
 from skillapp.web.ui.guard import PageRequest
 
@@ -31,3 +33,10 @@ class TeamFilter:
             return cls(ALL, None, choices)
         require_team(value)
         return cls(value, (value,), choices)
+
+    def within(self, actor: Actor, right: Right) -> "TeamFilter":
+        """For a page that shows nothing of other teams: it offers the actor's own, if there are several."""
+        if allowed(actor, right):
+            return self
+        own = [(name, name) for name in teams_with(actor, right)]
+        return replace(self, choices=[(ALL, _("My teams")), *own] if len(own) > 1 else [])
