@@ -98,6 +98,8 @@ def decide(actor: Actor, right: Right, name: str, skill: KnownSkill | None) -> b
     if not _grants(actor.role, right):
         if right in _ACROSS_TEAMS:
             return bool(actor.teams)
+        if right is Right.CALL and name in actor.granted:  # a workflow lends its grants to whoever runs it
+            return True
         return _grants(actor.teams.get(actor.skill_teams.get(name, "")), right)
     if skill is None or actor.role is not Role.AGENT:
         return True

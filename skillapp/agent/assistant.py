@@ -12,7 +12,7 @@ from typing import Any
 from django.db import DatabaseError
 
 from skillapp.access.actor import Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.agent.available_skills import AvailableSkills
 from skillapp.agent.dispatch.dispatcher import Dispatcher, Plan
 from skillapp.agent.dispatch.feedback_cache import LiveFeedback
@@ -108,7 +108,7 @@ class Assistant:
 
     @asynccontextmanager
     async def _request_context(self, request: AgentRequest) -> AsyncIterator[RequestContext]:
-        authorize(request.asker.actor, Right.CALL)
+        authorize(request.asker.actor, Right.CALL, ANYWHERE)
         if not request.message.strip():
             raise Refusal(Message("The message is empty."), hint=Message("Send the user's words as `message`."))
         require_within_limits(request.asker.caller.context, "The context's values", self.pipeline.limits)

@@ -9,6 +9,7 @@ from skillapp.config.message import Message
 from skillapp.discovery.context.selection import LIST_ALL_UP_TO
 from skillapp.discovery.listing import Asker, Listing
 from skillapp.discovery.queries import Discovery
+from skillapp.discovery.search.matches import Match
 from skillapp.errors import Refusal
 from skillapp.spec.model import Effects, SkillSpec
 
@@ -26,7 +27,7 @@ class AvailableSkills:
 
     @cached_property
     def listing(self) -> Listing:
-        in_service = self.discovery.listed(self.snapshot, self.asker)
+        in_service = self.discovery.listed(self.snapshot, self.asker).usable
         return Listing(dict(sorted({**in_service.versions, **self.tried}.items()))) if self.tried else in_service
 
     @property
@@ -54,8 +55,12 @@ class AvailableSkills:
         specs = {name: version.spec for name, version in self.listing.versions.items() if not version.spec.callable}
         if len(specs) <= LIST_ALL_UP_TO:
             return list(specs.values())
-        ranked = [match.name for match in self.discovery.search_skills(self.snapshot, self.asker, query, limit=200)]
+        ranked = [match.name for match in self.search(query, 200)]
         return [specs[name] for name in dict.fromkeys([*self.tried, *ranked]) if name in specs][:LIST_ALL_UP_TO]
+
+    def search(self, query: str, limit: int) -> list[Match]:
+        """This blocks."""
+        return self.discovery.search_skills(self.snapshot, self.asker, query, limit=limit, usable_only=True)
 
     def changes_things(self, name: str) -> bool:
         """Whether the skill or one of its fallbacks may write."""

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.access.encryption import decrypt, encrypt
 from skillapp.agent.assistant import Assistant
 from skillapp.agent.result import AgentRequest, AgentResult, PausedTurn
@@ -43,7 +43,7 @@ class ChatMessage(BaseModel):
 
 
 def turns_of(chat: str, *, actor: Actor) -> QuerySet[ChatTurn]:
-    authorize(actor, Right.CALL)
+    authorize(actor, Right.CALL, ANYWHERE)
     return ChatTurn.objects.filter(owner=actor.id, chat=chat)
 
 

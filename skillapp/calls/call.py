@@ -94,7 +94,7 @@ class Call:
         self.deadline = min(self.started + self.version.spec.timeout, self.request.deadline)
 
     def note_attempt(self, reply: Reply, judgement: Judgement, began: float) -> None:
-        error = judgement.error or {}
+        error = judgement.logged_error or judgement.error or {}
         if error and reply.body:
             error["body"] = reply.body
         self.ran, self.extra = self.ran or reply.started, reply.extra
@@ -140,6 +140,7 @@ class Call:
         if hidden or spec.secret_parameters or spec.header_context:
             mask_record(record, secret_names(spec), hidden)
         envelope = envelope_of(data, record.error, record.skill, record.version, record.outcome, record.id, latency_ms)
+        record.error = judgement.logged_error or record.error
         if record.repairs:
             envelope["repairs"] = record.repairs
         if judgement.unknown_effects:

@@ -33,6 +33,8 @@ class Judgement:
     """Handing the call to another skill is safe."""
     unknown_effects: Sequence[str] = ()
     """A workflow's steps whose write may or may not have happened."""
+    logged_error: dict[str, Any] | None = None
+    """It stands for `error` in the log of a workflow, whose team may not read another team's words."""
 
 
 def judge(reply: Reply, version: ServedVersion, fault_codes: Collection[str]) -> Judgement:

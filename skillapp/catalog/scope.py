@@ -1,4 +1,4 @@
-"""The steps of a workflow that a key's scope leaves out."""
+"""The steps of a workflow that a key's scope, or a role in a team, leaves out."""
 
 import dataclasses
 import weakref
@@ -48,7 +48,9 @@ class StepScope:
         return next((step.name for step in self.barred_steps(skill, version) if step.always_needed), "")
 
     def barred_steps(self, skill: ServedSkill, version: ServedVersion | None) -> Iterator[BarredStep]:
-        if version and version.spec.workflow and not allowed(self.actor, Right.VIEW, skill.name):
+        if not (version and version.spec.workflow and allowed(self.actor, Right.CALL, skill.name)):
+            return
+        if not (allowed(self.actor, Right.VIEW) and allowed(self.actor, Right.CALL)):  # who has both may call any skill
             yield from self._within(skill, version, self.actor, True, set())
 
     def _within(
@@ -66,7 +68,7 @@ class StepScope:
             if skill is None or skill.stable is None or step.condition is False:
                 continue
             always = needed and not step.optional and (step.condition is None or step.condition is True)
-            if not skill.seen_by(actor):
+            if not allowed(actor, Right.CALL, skill):
                 yield BarredStep(step.id, step.skill, always)
             elif (inner := self._version(step, skill)) and inner.spec.workflow:
                 for barred in self._within(skill, inner, actor, always, seen):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import ref
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed
 from skillapp.calls.request import Caller
 from skillapp.calls.routing import version_to_show
 from skillapp.catalog.scope import StepScope
@@ -27,10 +28,19 @@ class Asker:
 class Listing:
     versions: Mapping[str, ServedVersion]
     """The versions are sorted by name."""
+    closed: frozenset[str] = frozenset()
+    """The skills that a member or a key of a team can find, and cannot use."""
+
+    @cached_property
+    def usable(self) -> "Listing":
+        if not self.closed:
+            return self
+        return Listing({name: version for name, version in paced(self.versions.items()) if name not in self.closed})
 
     @cached_property
     def callable(self) -> "Listing":
-        return Listing({name: version for name, version in paced(self.versions.items()) if version.spec.callable})
+        usable = paced(self.usable.versions.items())
+        return Listing({name: version for name, version in usable if version.spec.callable})
 
     @cached_property
     def specs(self) -> Mapping[str, SkillSpec]:
@@ -45,7 +55,7 @@ class Listing:
             groups = sorted({version.spec.group for version in self.versions.values()} - {""})
             hint = f"Choose from {', '.join(groups[:40])}." if groups else "No skill has a group."
             raise NotFound(f"There is no group named {group[:100]!r}.", code="GROUP_NOT_FOUND", hint=hint)
-        return Listing(members)
+        return Listing(members, self.closed)
 
 
 def canaries_of(snapshot: Snapshot, asker: Asker) -> frozenset[str]:
@@ -62,13 +72,18 @@ def list_skills(held: ref[Snapshot], actor: Actor, on_canary: frozenset[str]) ->
 
     scope = StepScope(snapshot, actor, shown)
     skills = (snapshot.skills[name] for name in paced(sorted(snapshot.skills)))
+    versions = {
+        skill.name: version for skill in skills if skill.enabled and skill.seen_by(actor) and (version := shown(skill))
+    }
+    blocked = {name for name, version in paced(versions.items()) if scope.blocking_step(snapshot.skills[name], version)}
+    if actor.teams and not allowed(actor, Right.CALL):
+        # A listed skill's body and files can be read, which for a private one takes a role over it.
+        secret = {name for name in versions if snapshot.skills[name].private and not allowed(actor, Right.VIEW, name)}
+        versions = {name: version for name, version in versions.items() if name not in secret}
+        closed = (name for name in paced(versions) if name in blocked or not allowed(actor, Right.CALL, name))
+        return Listing(versions, frozenset(closed))
     return Listing(
-        {
-            skill.name: version
-            for skill in skills
-            if skill.enabled and skill.seen_by(actor) and (version := shown(skill))
-            if not scope.blocking_step(skill, version)
-        }
+        {name: version for name, version in versions.items() if name not in blocked} if blocked else versions
     )
 
 

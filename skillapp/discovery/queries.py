@@ -107,14 +107,16 @@ class Discovery:
         limit: int = 10,
         group: str = "",
         callable_only: bool = False,
+        usable_only: bool = False,
         explain: bool = False,
     ) -> list[Match]:
         listing = self.listed(snapshot, asker).in_group(group)
+        listing = listing.usable if usable_only else listing
         return self._rank(snapshot, listing.callable if callable_only else listing, query, limit, explain)
 
     def search_catalog(self, snapshot: Snapshot, actor: Actor, query: str, *, limit: int = 200) -> list[str]:
         """Ranks names for the console's own lists, which show disabled skills too."""
-        authorize(actor, Right.VIEW)
+        authorize(actor, Right.MONITOR)
         versions = {name: skill.stable for name, skill in snapshot.skills.items() if skill.stable}
         return [match.name for match in self._rank(snapshot, Listing(versions), query, limit)]
 
@@ -129,7 +131,7 @@ class Discovery:
         budget: int = DEFAULT_BUDGET,
     ) -> Context:
         """`group` opens one entry of the menu, and `details` names skills to give in full whatever their rank."""
-        listing = self.listed(snapshot, asker)
+        listing = self.listed(snapshot, asker).usable
         for name in details:
             if name not in listing.versions:
                 raise skill_not_found(name, listing.versions)

@@ -3,7 +3,8 @@
 import logging
 import weakref
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed
 from skillapp.calllog.masking import secret_names
 from skillapp.calllog.record import Source
 from skillapp.calls.call import Call
@@ -13,10 +14,11 @@ from skillapp.calls.request import Caller
 from skillapp.calls.routing import version_to_call
 from skillapp.catalog.scope import StepScope, with_grants
 from skillapp.catalog.snapshot import ServedVersion
-from skillapp.errors import Conflict, Forbidden, Unavailable
+from skillapp.errors import Conflict, Unavailable
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.spec.workflow.plan import Plan, plan_of
 from skillapp.workflows.execution import Execution
+from skillapp.workflows.failures import barred_step
 from skillapp.workflows.state import HeldRun, Runs, Start, UnstoredRuns, unknown_effects
 from skillapp.workflows.steps import StepCaller
 
@@ -64,14 +66,13 @@ class Engine:
     def _require_scope(self, call: Call, caller: Caller) -> None:
         """The pipeline checks each step again. This spares a run that is sure to stop halfway."""
         actor = call.request.actor
+        if call.request.resumes and allowed(actor, Right.VIEW, call.skill.name):
+            return  # `resume_run` has checked the steps that are left
         scope = StepScope(
             call.snapshot, actor, lambda one: one.stable and version_to_call(one.stable, one.canary, actor, caller)[0]
         )
         if not call.request.within and (step := scope.blocking_step(call.skill, call.version)):
-            message = f'Step "{step}" of {call.skill.name} uses a skill outside the scope of the key {actor.name}.'
-            raise Forbidden(
-                message, hint="Nothing ran. Widen the key, or have an operator grant the workflow its steps."
-            )
+            raise barred_step(step, call.skill.name, actor)
 
 
 def _routed(call: Call) -> Caller:

@@ -2,16 +2,34 @@
 
 from typing import Any
 
+from skillapp.access.actor import Actor
 from skillapp.calllog.masking import MASK
 from skillapp.calllog.record import FAULTY, RAN, Outcome, Source
 from skillapp.calls.call import Call
 from skillapp.calls.outcomes import DO_NOT_REPEAT, Judgement, repeatable
+from skillapp.config.message import Message
+from skillapp.errors import Forbidden
 from skillapp.spec.workflow.plan import Plan
 from skillapp.workflows.state import FINISHED, HeldRun, Status, Task
 
 STEP_FAILED = "STEP_FAILED"
 SHORTEST_STEP = 0.005
 """With less time than this, a step could only time out, and be blamed for it."""
+
+
+def barred_step(step: str, workflow: str, actor: Actor) -> Forbidden:
+    if actor.teams:
+        return Forbidden(
+            Message(
+                'Step "{step}" of {workflow} uses a skill that {name} may not call.',
+                step=step,
+                workflow=workflow,
+                name=actor.name,
+            ),
+            hint=Message("Nothing ran. Have an operator grant the workflow its steps."),
+        )
+    message = f'Step "{step}" of {workflow} uses a skill outside the scope of the key {actor.name}.'
+    return Forbidden(message, hint="Nothing ran. Widen the key, or have an operator grant the workflow its steps.")
 
 
 def fail_task(task: Task, code: str, message: str, outcome: Outcome = Outcome.FAULT) -> None:
@@ -46,7 +64,13 @@ def failed_run(call: Call, run: HeldRun, plan: Plan, task: Task) -> Judgement:
     }
     if "body" in cause and (task.shows_payloads or not call.logs_payloads):
         error["body"] = cause["body"]
-    return Judgement(outcome, error=error, fall_back=safe and outcome in FAULTY)
+    logged = None
+    if task.answered_by_another_team:
+        logged = {key: error[key] for key in error if key != "body"} | {
+            "message": f"{subject} {code}: {MASK}",
+            "hint": "",
+        }
+    return Judgement(outcome, error=error, fall_back=safe and outcome in FAULTY, logged_error=logged)
 
 
 def _hint(call: Call, run: HeldRun, task: Task, safe: bool) -> str:

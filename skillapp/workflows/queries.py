@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from django.db.models import Q, QuerySet
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import allowed, authorize
+from skillapp.access.authorization import ANYWHERE, allowed, authorize
+from skillapp.access.teams import skills_allowed
 from skillapp.calllog.periods import local_time
 from skillapp.calllog.record import new_call_id
 from skillapp.calllog.retention import retention
@@ -24,18 +25,22 @@ def get_run(run_id: str, *, actor: Actor) -> Run:
     """Finds a run by its own id, or by the id of a call that resumed it."""
     run_id = storable(run_id).strip().lower()
     resumed = Resumption.objects.filter(pk=run_id).values_list("run_id", flat=True).first()
-    run = _visible(actor).filter(pk=resumed or run_id).first()
+    among = Run.objects.all() if allowed(actor, Right.VIEW, ANYWHERE) else _visible(actor)
+    run = among.filter(pk=resumed or run_id).first()
     if run is None:
         hint = Message(
             "A run's id is the call_id of a workflow's call. Runs are kept as long as calls; those of gates are not."
         )
         raise NotFound(Message("There is no run {run_id!r}.", run_id=run_id[:64]), code="RUN_NOT_FOUND", hint=hint)
-    authorize(actor, Right.FIND if run.actor_id == actor.id else Right.VIEW, run.workflow)
+    own = run.actor_id == actor.id and (run.draft or not actor.teams)
+    authorize(actor, Right.FIND if own else Right.VIEW, run.workflow)
     return run
 
 
 def list_runs(*, actor: Actor, workflow: str = "", status: str = "", before: str = "") -> QuerySet[Run]:
     """Lists the runs that the actor may see, newest first."""
+    if workflow and actor.teams:
+        authorize(actor, Right.VIEW, workflow)
     runs = _visible(actor).defer("sealed_start", "sealed_answer").order_by("-id")
     runs = runs.filter(workflow=storable(workflow)) if workflow else runs
     runs = runs.filter(id__lt=storable(before)) if before else runs
@@ -65,4 +70,6 @@ def delete_expired_runs(*, now: float | None = None, seconds: float = 10) -> Non
 
 
 def _visible(actor: Actor) -> QuerySet[Run]:
-    return Run.objects.all() if allowed(actor, Right.VIEW) else Run.objects.filter(actor_id=actor.id, outer_id="")
+    if allowed(actor, Right.VIEW, ANYWHERE):
+        return Run.objects.filter(skills_allowed(actor, Right.VIEW, "workflow"))
+    return Run.objects.filter(actor_id=actor.id, outer_id="")

@@ -18,7 +18,7 @@ from skillapp.spec.diagnostics import Diagnostics
 from skillapp.spec.model import name_key
 from skillapp.spec.workflow.plan import Plan, Step, make_plan
 from skillapp.workflows.queries import unfinished_runs
-from skillapp.workflows.state import FINISHED, Start, Status, Task, item_key
+from skillapp.workflows.state import FINISHED, Start, Status, Task, item_key, step_of
 from skillapp.workflows.storage import start_of, tasks_of
 
 _WORST_FIRST = (Status.UNKNOWN, Status.FAILED, Status.RUNNING, Status.INTERRUPTED)
@@ -42,7 +42,7 @@ class StepReport(BaseModel):
     input: Any = None
     output: Any = None
     error: dict[str, Any] | None = None
-    withheld: bool = Field(False, description="Its payloads are not logged, or are outside this key's scope.")
+    withheld: bool = Field(False, description="Its payloads are not logged, or the reader may not see its skill's.")
     calls: list[StepCall] = Field([], description="One, and one more for each resume that ran the step.")
     run_id: str | None = Field(None, description="For a step that is a workflow: its own run.")
     effect_unknown: bool = Field(False, description="A write of it, or within it, may or may not have happened.")
@@ -99,13 +99,16 @@ def report_of(run: Run, snapshot: Snapshot, *, actor: Actor) -> RunReport:
     answer = decrypt(run.sealed_answer) if state in (Run.Status.SUCCEEDED, Run.Status.FAILED) else {}
     shown = start.shows_payloads
     undecided, passed_over = _writes_in_doubt(run, stopped)
+    steps = plan_of_run(run).steps
+    failed = [step for step in steps if step.id == step_of(run.failed_step) and run.failed_step in tasks]
+    quotes_others = any(view.is_another_teams(step, tasks[run.failed_step]) for step in failed)
     return RunReport(
         **dict(summary_of(run)),
         input=view.masked(start.arguments, start.secret_names) if shown else None,
         output=view.masked(answer.get("data")) if shown else None,
-        error=view.error(answer.get("error"), shown),
+        error=view.error(answer.get("error"), shown and not quotes_others),
         withheld=not shown,
-        steps=[view.step(step) for step in plan_of_run(run).steps],
+        steps=[view.step(step) for step in steps],
         undecided=undecided,
         unknown_effects=sorted(undecided + passed_over),
         resumes=[Resumed.model_validate(vars(one)) for one in run.resumptions.order_by("at")],
@@ -153,8 +156,16 @@ class _View:
             return self.masked(error) if error else error
         return {key: error[key] for key in error if key != "body"} | {"message": "", "hint": "", "fields": []}
 
+    def is_another_teams(self, step: Step, task: Task) -> bool:
+        """Whether a member or a key of a team may not view the step's skill, or the one that answered for it."""
+        if not self.actor.teams or allowed(self.actor, Right.VIEW):
+            return False
+        names = {step.skill, *(call["skill"] for call in task.calls if "skill" in call)}
+        passed_on = bool(task.inner_run and task.error and task.answered_by_another_team)
+        return passed_on or not all(allowed(self.actor, Right.VIEW, name) for name in names)
+
     def _task(self, step: Step, task: Task) -> StepReport:
-        shown = task.shows_payloads and self._may_read(step.skill)
+        shown = task.shows_payloads and self._may_read(step.skill) and not self.is_another_teams(step, task)
         calls = [
             StepCall.model_validate(
                 call | {"at": local_time(call["at"])} | ({} if shown else {"attempts": _bare(call)})
@@ -185,7 +196,7 @@ class _View:
     def _may_read(self, name: str) -> bool:
         """A grant lets a key have the workflow's output, and not all that the granted skill returned."""
         skill = self.snapshot.skills.get(name)
-        return allowed(self.actor, Right.VIEW, name) or (skill is not None and skill.seen_by(self.actor))
+        return allowed(self.actor, Right.VIEW, name) or (skill is not None and allowed(self.actor, Right.CALL, skill))
 
 
 def _bare(call: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Resumes a run that failed or was interrupted."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,11 +16,14 @@ from skillapp.calllog.record import TRIAL_SOURCES, Source
 from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Answer, Caller, CallRequest, envelope_of
+from skillapp.catalog.scope import StepScope
+from skillapp.catalog.snapshot import ServedVersion
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, Forbidden, Refusal
 from skillapp.models.threads import in_thread
 from skillapp.models.workflows import Run
 from skillapp.releases.split import Reason
+from skillapp.workflows.failures import barred_step
 from skillapp.workflows.given_results import require_usable
 from skillapp.workflows.queries import get_run, unfinished_runs
 from skillapp.workflows.state import FINISHED, Status, Task, step_of, unknown_effects
@@ -62,14 +65,17 @@ async def resume_run(
         return await in_thread(_answer_again, run)
     for decision in options.decisions.values():
         require_within_limits(decision.result, "The values of a decision's result", pipeline.limits)
-    start = start_of(run)
+    start, version = start_of(run), await pipeline.catalog.version(skill, run.version)
+    if allowed(actor, Right.VIEW, run.workflow):
+        done = [name for name, decision in options.decisions.items() if decision.action == "done"]
+        await in_thread(require_steps_left, run, StepScope(pipeline.catalog.snapshot, actor), version, done)
     request = CallRequest(
         run.workflow,
         start.arguments,
         actor,
         Caller.model_validate(start.caller),
         Source(run.source) if run.source in TRIAL_SOURCES else Source.API,
-        chosen=(await pipeline.catalog.version(skill, run.version), Reason.PINNED),
+        chosen=(version, Reason.PINNED),
         resumes=run.id,
     )
     await in_thread(_claim, run, options, runs.holder, actor)
@@ -95,6 +101,17 @@ def require_may_resume(run: Run, actor: Actor, *, deciding: bool = False) -> Non
         raise Conflict(
             Message("This was a trial of a draft."), code="NOT_RESUMABLE", hint=Message("Run the draft again.")
         )
+
+
+def require_steps_left(run: Run, scope: StepScope, version: ServedVersion, done: Iterable[str]) -> None:
+    """A team may resume a run whose steps in other teams' skills are over, though it may not call those."""
+    if not (barred := list(scope.barred_steps(scope.snapshot.skills[run.workflow], version))):
+        return
+    over = set(done)
+    over.update(path + key for path, _, tasks in unfinished_runs(run) for key in tasks if tasks[key].status in FINISHED)
+    for step in barred:
+        if not any(f"{step.name}/".startswith(f"{name}/") for name in over):
+            raise barred_step(step.name, run.workflow, scope.actor)
 
 
 def _answer_again(run: Run) -> Answer:

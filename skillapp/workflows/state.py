@@ -43,7 +43,8 @@ class Task:
     unknown_effects: list[str] = field(default_factory=list)
     """Writes that may or may not have happened: its own key, or `key/step` for those of the workflow that it calls."""
     calls: list[dict[str, Any]] = field(default_factory=list)
-    """`{id, version, at, latency_ms, outcome, attempts}` each: one, and one more for each resume that ran it."""
+    """`{id, version, at, latency_ms, outcome, attempts, skill, other_team}` each: one, and one more for each resume
+    that ran it. `skill` is the one that answered, which may be a fallback."""
     decision: dict[str, Any] | None = None
     """A person's decision on its write, as `{action, by}`."""
     hidden: list[str] = field(default_factory=list)
@@ -54,6 +55,11 @@ class Task:
     def undecided(self) -> bool:
         """Whether a person must say if its write happened. This applies only to a run that has stopped."""
         return self.status == Status.UNKNOWN or (self.status == Status.RUNNING and self.writes)
+
+    @property
+    def answered_by_another_team(self) -> bool:
+        """Whether its latest answer may hold the words of a skill that is not of the workflow's team."""
+        return bool(self.calls and self.calls[-1].get("other_team"))
 
     @property
     def given_by_hand(self) -> bool:

@@ -4,7 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from skillapp.access.actor import Actor
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed
 from skillapp.calllog.masking import secret_names, secret_values
 from skillapp.calllog.record import TRIAL_SOURCES, Source, new_call_id
 from skillapp.calls.call import Call
@@ -53,8 +54,9 @@ class StepCaller:
         task.calls.append({"id": call_id, "version": version.number, "at": time.time()})
         self._hide(task.hidden)
         # A pinned version is held to the rule for the caller's own pins, unless an operator granted the skill.
-        # A grant names no version, so it does not stand for a second person's approval of one.
-        grantable = version.pinnable or not self.call.snapshot.policy.second_person
+        # A grant names no version, so it stands neither for a second person's approval of one nor for another team's.
+        own = self.call.skill.team in ("", skill.team)
+        grantable = version.pinnable or (own and not self.call.snapshot.policy.second_person)
         vouched = not step.given.version or (grantable and step.skill in self.call.skill.grants)
         return CallRequest(
             step.skill,
@@ -82,6 +84,7 @@ class StepCaller:
         envelope = answer.envelope
         task.result, task.error, task.outcome = envelope["data"], envelope["error"], envelope["outcome"]
         task.calls[-1] |= {"outcome": task.outcome, "attempts": _attempts(answer, task.shows_payloads)}
+        task.calls[-1] |= {"skill": envelope["skill"], "other_team": self._is_another_teams(answer)}
         task.calls[-1]["latency_ms"] = round((time.time() - task.calls[-1]["at"]) * 1000, 3)
         task.unknown_effects = [f"{task.key}/{name}" for name in envelope.get("unknown_effects", ())]
         if task.error is None:
@@ -91,12 +94,22 @@ class StepCaller:
         else:
             task.status = Status.FAILED
 
+    def _is_another_teams(self, answer: Answer) -> bool:
+        """An inner workflow of this team may pass on another team's error, which its own record then leaves out."""
+        team, skill = self.call.skill.team, self.call.snapshot.skills.get(answer.envelope["skill"])
+        if answer.record is None or skill is None:
+            return False
+        return skill.team != team or bool(team and answer.record.error != answer.envelope["error"])
+
     def _skill(self, step: Step) -> ServedSkill:
         skill = self.pipeline.catalog.snapshot.skills.get(step.skill)
         if skill is None:
             hint = "An operator must restore it, or release a version of the workflow without it."
             raise Conflict(f"{step.skill} is retired or was removed.", code="SKILL_NOT_FOUND", hint=hint)
-        if not skill.seen_by(self.actor):
+        if not allowed(self.actor, Right.CALL, skill):
+            if self.actor.teams:
+                hint = "Have an operator grant the workflow its steps."
+                raise Forbidden(f"{self.actor.name} may not call its skill.", hint=hint)
             hint = "Widen the key, or have an operator grant the workflow its steps."
             raise Forbidden(f"Its skill is outside the scope of the key {self.actor.name}.", hint=hint)
         return skill

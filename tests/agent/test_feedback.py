@@ -9,6 +9,7 @@ from skillapp.models.calls import Feedback
 from skillapp.monitoring.review.agent_sections import dispatch_sections
 from tests.agent.endpoint import call, dispatches
 from tests.agent.shop import publish, send, track_order, weather
+from tests.console import ADMIN
 
 
 def mark(api, reply, right_skill):
@@ -68,7 +69,7 @@ def test_only_an_author_makes_a_request_an_example_or_a_case_and_it_outlives_the
     Dispatch.objects.update(at=timezone.now() - timedelta(days=31))
     console.run_job("agent-retention")
     assert not Dispatch.objects.exists()
-    [case] = kept_cases()[1]
+    [case] = kept_cases(actor=ADMIN)[1]
     assert (case.request, case.skill, case.arguments) == ("Brolly for Oslo?", "weather", {"city": "Oslo"})
 
 

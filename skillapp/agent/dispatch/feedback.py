@@ -5,7 +5,8 @@ from django.db.models import QuerySet
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, Subject, allowed, authorize
+from skillapp.access.teams import in_teams, skills_allowed
 from skillapp.agent.dispatch.feedback_cache import LiveFeedback
 from skillapp.agent.dispatch.log import get_dispatch
 from skillapp.agent.dispatch.selection import LONGEST_EXAMPLE
@@ -31,8 +32,9 @@ def mark_dispatch(
     wrong_answer: bool = False,
 ) -> DispatchFeedback:
     """`right_skill` is "" when none should serve the request. A later mark replaces an earlier one."""
-    authorize(actor, Right.CALL)
+    authorize(actor, Right.CALL, ANYWHERE)
     dispatch = get_dispatch(dispatch_id, actor=actor)
+    authorize(actor, Right.CALL, _subject(actor, dispatch))
     if dispatch.ending == Dispatch.Ending.MODEL_ERROR and not dispatch.skill:
         raise Conflict(
             Message("The model failed before it chose, so there is no choice to judge."), code="NOTHING_CHOSEN"
@@ -63,17 +65,29 @@ def mark_dispatch(
     return feedback
 
 
+def may_mark(actor: Actor, dispatch: Dispatch) -> bool:
+    return allowed(actor, Right.CALL, _subject(actor, dispatch))
+
+
+def _subject(actor: Actor, dispatch: Dispatch) -> Subject:
+    """A dispatch that chose no skill is no team's, so it is left to whoever sent it and to the whole console."""
+    return dispatch.skill or (ANYWHERE if dispatch.owner == actor.id else "")
+
+
 def keep_request(dispatch_id: str, use: str, *, actor: Actor, live_feedback: LiveFeedback) -> DispatchFeedback:
     """Keeps a request as an example or as a case, never both, which would show the model the answer.
 
     An empty `use` stops keeping it.
     """
-    authorize(actor, Right.PUBLISH)
+    authorize(actor, Right.PUBLISH, ANYWHERE)
     if use and use not in DispatchFeedback.Use.values:
         raise Refusal(Message("{use!r} is not a use.", use=use[:60]), hint=Message("Choose example or case."))
     feedback = DispatchFeedback.objects.filter(dispatch_id=storable(dispatch_id[:40])).first()
     if feedback is None:
         raise NotFound(Message("This dispatch has no feedback."), hint=Message("Say first which skill was right."))
+    authorize(actor, Right.PUBLISH, feedback.right_skill)
+    if not (feedback.kept_as or allowed(actor, Right.VIEW, feedback.chosen)):
+        get_dispatch(dispatch_id, actor=actor)  # keeping a request shows it to the right skill's team
     if use and not feedback.request.strip():
         raise Conflict(Message("The log does not hold this request's words."), code="DISPATCH_MASKED")
     if use and names_instructions(feedback):
@@ -100,8 +114,11 @@ def names_instructions(feedback: DispatchFeedback) -> bool:
     return Skill.objects.filter(name=feedback.right_skill).exclude(kind__in=callable_kinds()).exists()
 
 
-def kept_requests() -> QuerySet[DispatchFeedback]:
-    return DispatchFeedback.objects.filter(kept_as__in=DispatchFeedback.Use.values).order_by("-dispatched_at")
+def kept_requests(*, actor: Actor, team: str = "") -> QuerySet[DispatchFeedback]:
+    """A kept request belongs to the team of its right skill."""
+    authorize(actor, Right.VIEW, OfTeam(team) if team else ANYWHERE)
+    among = in_teams([team], "right_skill") if team else skills_allowed(actor, Right.VIEW, "right_skill")
+    return DispatchFeedback.objects.filter(among, kept_as__in=DispatchFeedback.Use.values).order_by("-dispatched_at")
 
 
 def _require_eligible(name: str, dispatch: Dispatch, actor: Actor, snapshot: Snapshot) -> None:

@@ -1,14 +1,16 @@
 """The log of dispatches."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, Field, field_validator
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import allowed, authorize
+from skillapp.access.authorization import ANYWHERE, allowed, authorize
+from skillapp.access.teams import skills_allowed
 from skillapp.agent.loop.loop import Stop
 from skillapp.agent.request_context import RequestContext
 from skillapp.agent.result import AgentResult
@@ -68,8 +70,8 @@ def log_dispatch(result: AgentResult, context: RequestContext) -> None:
 
 
 def find_dispatches(wanted: DispatchFilter, *, actor: Actor) -> QuerySet[Dispatch]:
-    """Lists the dispatches that match, newest first."""
-    authorize(actor, Right.VIEW)
+    """Lists the dispatches that match, newest first. Pass those that are shown through `as_shown_to`."""
+    authorize(actor, Right.VIEW, wanted.skill.strip() or ANYWHERE)
     terms = {
         "skill": storable(wanted.skill.strip()),
         "ending": wanted.ending,
@@ -80,6 +82,8 @@ def find_dispatches(wanted: DispatchFilter, *, actor: Actor) -> QuerySet[Dispatc
         "at__lt": wanted.until,
     }
     found = Dispatch.objects.filter(**{term: value for term, value in terms.items() if value})
+    if not allowed(actor, Right.VIEW):
+        found = found.filter(skills_allowed(actor, Right.VIEW) | Q(owner=actor.id, skill=""))
     if wanted.mark:
         found = found.filter(feedback__isnull=wanted.mark == "none")
     if wanted.mark == "wrong_answer":
@@ -90,18 +94,38 @@ def find_dispatches(wanted: DispatchFilter, *, actor: Actor) -> QuerySet[Dispatc
 
 
 def get_dispatch(dispatch_id: str, *, actor: Actor) -> Dispatch:
-    """An agent key can read only its own dispatches."""
-    own = {} if allowed(actor, Right.VIEW) else {"owner": actor.id}
+    """An agent key can read only its own dispatches. A team reads those that went to its skills."""
+    own = {} if allowed(actor, Right.VIEW, ANYWHERE) else {"owner": actor.id}
     found = Dispatch.objects.select_related("feedback").filter(id=storable(dispatch_id[:40]), **own).first()
     if found is None:
         message = Message("There is no dispatch {dispatch_id!r}.", dispatch_id=dispatch_id[:40])
         raise NotFound(message, code="DISPATCH_NOT_FOUND", hint=Message("Dispatches are kept as long as calls."))
-    return found
+    if not own and (found.skill or found.owner != actor.id):
+        authorize(actor, Right.VIEW, found.skill)
+    return as_shown_to(actor, [found])[0]
 
 
-def calls_of(dispatch: Dispatch) -> list[dict[str, Any]]:
+def as_shown_to(actor: Actor, dispatches: Iterable[Dispatch]) -> list[Dispatch]:
+    """Leaves out the calls to other teams' skills, and an answer that may repeat what one of those returned."""
+    dispatches = list(dispatches)
+    if not actor.teams or allowed(actor, Right.VIEW):
+        return dispatches
+    sessions = Call.objects.filter(session_id__in={dispatch.session_id for dispatch in dispatches} - {""})
+    mixed = set(sessions.exclude(skills_allowed(actor, Right.VIEW)).values_list("session_id", flat=True).distinct())
+    for dispatch in dispatches:
+        calls = [call for call in dispatch.calls if not call["call_id"] or allowed(actor, Right.VIEW, call["skill"])]
+        if len(calls) < len(dispatch.calls) or (
+            dispatch.route == Dispatch.Route.AGENT and dispatch.session_id in mixed
+        ):
+            dispatch.calls, dispatch.answer, dispatch.withheld = calls, "", True
+    return dispatches
+
+
+def calls_of(dispatch: Dispatch, *, actor: Actor) -> list[dict[str, Any]]:
     """Returns the dispatch's calls, with their masked arguments, result and error while the call log holds them."""
     logged = Call.objects.filter(id__in=[call["call_id"] for call in dispatch.calls if call["call_id"]])
+    if actor.teams:  # the skill that answered may be another team's fallback
+        logged = logged.filter(skills_allowed(actor, Right.VIEW))
     absent = dict.fromkeys(("version", "arguments", "result", "error"))
     payloads = {row.pop("id"): row for row in logged.values("id", *absent)}
     return [call | payloads.get(call["call_id"], absent) for call in dispatch.calls]

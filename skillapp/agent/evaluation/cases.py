@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from skillapp.access.actor import Actor
 from skillapp.agent.dispatch.feedback import kept_requests
 from skillapp.calls.payloads import require_within_limits
 from skillapp.catalog.snapshot import ServedVersion, skill_not_found
@@ -176,10 +177,10 @@ def sample_cases() -> tuple[str, list[Case]]:
     return "Sample cases", read_cases((SAMPLES / "evaluation.json").read_bytes(), "evaluation.json")
 
 
-def kept_cases() -> tuple[str, list[Case]]:
+def kept_cases(*, actor: Actor, team: str = "") -> tuple[str, list[Case]]:
     cases = [
         Case.model_validate({"request": kept.request, "skill": kept.right_skill, "arguments": kept.arguments})
-        for kept in kept_requests().filter(kept_as=DispatchFeedback.Use.CASE)
+        for kept in kept_requests(actor=actor, team=team).filter(kept_as=DispatchFeedback.Use.CASE)
     ]
     if not cases:
         raise Conflict(

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.actor import SYSTEM, Actor, Right
+from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
+from skillapp.access.teams import team_for_new, teams_allowed
 from skillapp.agent.assistant import Assistant
 from skillapp.agent.available_skills import AvailableSkills
 from skillapp.agent.dispatch.dispatcher import Dispatcher
@@ -97,10 +98,19 @@ class EvaluationRunner:
 
 
 async def begin_evaluation(
-    assistant: Assistant, name: str, cases: list[Case], versions: Mapping[str, str], *, actor: Actor
+    assistant: Assistant,
+    name: str,
+    cases: list[Case],
+    versions: Mapping[str, str],
+    *,
+    actor: Actor,
+    team: str | None = None,
 ) -> EvaluationRunner:
-    authorize(actor, Right.PUBLISH)
+    """Its cases and results belong to the `team`. No skill runs, so a team's skills compete with every other."""
+    owner = await in_thread(team_for_new, actor, Right.PUBLISH, team)
     available = await assistant.available_skills(Asker(actor), versions)
+    if owner:
+        available = replace(available, asker=Asker(SYSTEM))
     cases = await asyncio.to_thread(fitted_to, cases, available.callable)
 
     def create() -> Evaluation:
@@ -115,6 +125,7 @@ async def begin_evaluation(
             model=assistant.settings.model,
             tried={skill: version.number for skill, version in available.tried.items()},
             started_by=actor.name,
+            team=owner,
             total=len(cases),
             cases=[case.model_dump() for case in cases],
             **Evaluation.renewal(),
@@ -125,22 +136,28 @@ async def begin_evaluation(
 
 def stop_evaluation(number: int, *, actor: Actor) -> bool:
     """Returns whether it was still running."""
-    authorize(actor, Right.PUBLISH)
+    authorize(actor, Right.PUBLISH, OfTeam(get_evaluation(number, actor=actor).team))
     running = _running().filter(pk=number)
     return bool(running.update(state=Evaluation.State.STOPPED, problem=Message("{name} stopped it.", name=actor.name)))
 
 
+def list_evaluations(*, actor: Actor) -> QuerySet[Evaluation]:
+    authorize(actor, Right.VIEW, ANYWHERE)
+    return Evaluation.objects.filter(teams_allowed(actor, Right.VIEW)).defer("cases").order_by("-pk")
+
+
 def get_evaluation(number: int, *, actor: Actor) -> Evaluation:
-    authorize(actor, Right.VIEW)
+    authorize(actor, Right.VIEW, ANYWHERE)
     if (evaluation := Evaluation.objects.filter(pk=number).first()) is None:
         raise NotFound(Message("There is no evaluation {number}.", number=number), code="EVALUATION_NOT_FOUND")
+    authorize(actor, Right.VIEW, OfTeam(evaluation.team))
     return evaluation
 
 
 def findings_of(evaluation: Evaluation) -> EvaluationFindings:
     results = _results(evaluation)
     earlier = Evaluation.objects.filter(name=evaluation.name, state=Evaluation.State.FINISHED, pk__lt=evaluation.pk)
-    before = earlier.defer("cases").order_by("-pk").first()
+    before = earlier.filter(team=evaluation.team).defer("cases").order_by("-pk").first()
     return EvaluationFindings(evaluation, results, Score.of(results), _change(before, results) if before else None)
 
 

@@ -72,11 +72,7 @@ class Toolbox:
         self.offered = list(dict.fromkeys([*wanted, *first]))[-MOST_OFFERED:]
 
     async def _find(self, query: str) -> Json:
-        found = await self.available.discovery.in_search_thread(
-            lambda: self.available.discovery.search_skills(
-                self.available.snapshot, self.available.asker, query, limit=_FOUND
-            )
-        )
+        found = await self.available.discovery.in_search_thread(self.available.search, query, _FOUND)
         self._offer([match.name for match in found])
         return {"skills": [one_line(match.spec).removeprefix("- ") for match in found]}
 

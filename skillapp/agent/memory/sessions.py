@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from skillapp.access.actor import Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.access.encryption import Undecryptable, decrypt, encrypt
 from skillapp.agent.memory.memory import Memory
 from skillapp.calls.payloads import encode_json
@@ -18,7 +18,7 @@ from skillapp.models.agent import AgentSession
 
 def recall(asker: Asker) -> Memory:
     """Returns the session's memory, which is empty if the session is new, has expired or has no name."""
-    authorize(asker.actor, Right.CALL)
+    authorize(asker.actor, Right.CALL, ANYWHERE)
     return _memory(AgentSession.objects.filter(pk=_digest(asker)).first() if asker.caller.session_id else None)
 
 
@@ -35,7 +35,7 @@ def change_memory(asker: Asker, change: Callable[[Memory], None], minutes: int) 
 
 
 def forget(asker: Asker) -> None:
-    authorize(asker.actor, Right.CALL)
+    authorize(asker.actor, Right.CALL, ANYWHERE)
     AgentSession.objects.filter(pk=_digest(asker)).delete()
 
 

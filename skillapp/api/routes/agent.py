@@ -18,6 +18,7 @@ from skillapp.runtime.assistant import assistant_of
 from skillapp.runtime.current import current_runtime
 
 router = Router(tags=["Plain language"])
+CALLER = ApiKey(Right.CALL, anywhere=True)
 
 
 class Message(Caller):
@@ -72,7 +73,7 @@ class Session(BaseModel):
     slots: dict[str, list[Any]] = Field(description="Field -> its values, the latest last.")
 
 
-@router.post("/dispatch", auth=ApiKey(Right.CALL), response=DispatchReply, summary="Call the skill that fits a message")
+@router.post("/dispatch", auth=CALLER, response=DispatchReply, summary="Call the skill that fits a message")
 def dispatch(
     request: ApiRequest,
     body: DispatchMessage,
@@ -85,7 +86,7 @@ def dispatch(
     return _reply(result, chosen | {"question": plan.question or None, "result": envelope})
 
 
-@router.post("/agent", auth=ApiKey(Right.CALL), response=AgentReply, summary="Answer a message, calling skills")
+@router.post("/agent", auth=CALLER, response=AgentReply, summary="Answer a message, calling skills")
 def converse(
     request: ApiRequest,
     body: AgentMessage,
@@ -101,7 +102,7 @@ def converse(
     return _reply(result, {"answer": result.turn.answer, "steps": steps, "stop_reason": result.stop})
 
 
-@router.get("/agent/sessions/{path:session_id}", auth=ApiKey(Right.CALL), response=Session, summary="Read a session")
+@router.get("/agent/sessions/{path:session_id}", auth=CALLER, response=Session, summary="Read a session")
 def read_agent_session(request: ApiRequest, session_id: str, user_id: Query[str] = "") -> Session:
     memory = recall(_asker(request, session_id, user_id))
     if not memory.turns:
@@ -110,9 +111,7 @@ def read_agent_session(request: ApiRequest, session_id: str, user_id: Query[str]
     return Session(turns=memory.turns, slots=memory.slots)
 
 
-@router.delete(
-    "/agent/sessions/{path:session_id}", auth=ApiKey(Right.CALL), response={204: None}, summary="End a session"
-)
+@router.delete("/agent/sessions/{path:session_id}", auth=CALLER, response={204: None}, summary="End a session")
 def end_agent_session(request: ApiRequest, session_id: str, user_id: Query[str] = "") -> Status[None]:
     forget(_asker(request, session_id, user_id))
     return Status(204, None)

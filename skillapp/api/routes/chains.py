@@ -25,7 +25,7 @@ class Chains(Page[ChainReport]):
     since: datetime
 
 
-@router.get("/chains", auth=ApiKey(Right.VIEW), response=Chains)
+@router.get("/chains", auth=ApiKey(Right.VIEW, anywhere=True), response=Chains)
 def list_chains(request: ApiRequest, listing: Query[ChainListing]) -> dict[str, Any]:
     """Chains of calls that recur within sessions. The one that would save the most model turns is first."""
     found, after = find_chains(read_period(listing.start, listing.end), actor=request.auth), listing.after(int)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from skillapp.access.actor import Right
 from skillapp.agent.dispatch.feedback import keep_request, mark_dispatch
-from skillapp.agent.dispatch.log import DispatchFilter, calls_of, find_dispatches, get_dispatch
+from skillapp.agent.dispatch.log import DispatchFilter, as_shown_to, calls_of, find_dispatches, get_dispatch
 from skillapp.agent.trace import Stage
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
@@ -65,24 +65,26 @@ class LoggedDispatch(BaseModel):
     feedback: MarkedDispatch | None
 
 
-@router.get("/dispatches", auth=ApiKey(Right.VIEW), response=Page[LoggedDispatch], summary="List dispatches")
+@router.get(
+    "/dispatches", auth=ApiKey(Right.VIEW, anywhere=True), response=Page[LoggedDispatch], summary="List dispatches"
+)
 def list_dispatches(request: ApiRequest, wanted: Query[DispatchFilter], paging: Query[Paging]) -> dict[str, Any]:
     found = find_dispatches(wanted, actor=request.auth)
     if after := paging.after(str):
         found = found.filter(id__lt=storable(after))
-    return paging.page(found[: paging.limit + 1], lambda dispatch: dispatch.id, _shown)
+    return paging.page(as_shown_to(request.auth, found[: paging.limit + 1]), lambda dispatch: dispatch.id, _shown)
 
 
 @router.get("/dispatches/{dispatch_id}", auth=ApiKey(Right.FIND), response=LoggedDispatch, summary="Read a dispatch")
 def read_dispatch(request: ApiRequest, dispatch_id: str) -> dict[str, Any]:
-    """An agent's key reads only its own."""
+    """An agent's key reads only its own, and a team's key those that went to the team's skills."""
     dispatch = get_dispatch(dispatch_id, actor=request.auth)
-    return _shown(dispatch) | {"calls": calls_of(dispatch)}
+    return _shown(dispatch) | {"calls": calls_of(dispatch, actor=request.auth)}
 
 
 @router.post(
     "/dispatches/{dispatch_id}/feedback",
-    auth=ApiKey(Right.CALL),
+    auth=ApiKey(Right.CALL, anywhere=True),
     response=MarkedDispatch,
     summary="Name the right skill",
 )
@@ -98,7 +100,10 @@ def give_dispatch_feedback(request: ApiRequest, dispatch_id: str, body: Dispatch
 
 
 @router.post(
-    "/dispatches/{dispatch_id}/keep", auth=ApiKey(Right.PUBLISH), response=MarkedDispatch, summary="Keep a request"
+    "/dispatches/{dispatch_id}/keep",
+    auth=ApiKey(Right.PUBLISH, anywhere=True),
+    response=MarkedDispatch,
+    summary="Keep a request",
 )
 def keep_dispatch(request: ApiRequest, dispatch_id: str, body: Keeping) -> dict[str, Any]:
     """Keeps the request as a few-shot example for the dispatcher, or as a regression case."""

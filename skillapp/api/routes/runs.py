@@ -56,7 +56,7 @@ AS_IT_BEGAN = Resume(reason="")
 
 @router.get("/runs", auth=ApiKey(Right.FIND), response=Page[RunSummary])
 def list_workflow_runs(request: ApiRequest, listing: Query[RunListing]) -> dict[str, Any]:
-    """Newest first. An agent key has its own runs alone."""
+    """Newest first. An agent key has its own runs alone, and a team's key those of the team's workflows."""
     before, status = listing.after(str) or "", listing.status or ""
     runs = list_runs(actor=request.auth, workflow=listing.workflow, status=status, before=before)
     return listing.page(runs[: listing.limit + 1], key=lambda run: run.id, show=summary_of)
@@ -68,7 +68,7 @@ def read_run(request: ApiRequest, run_id: str) -> RunReport:
     return report_of(get_run(run_id, actor=request.auth), current_runtime().snapshot, actor=request.auth)
 
 
-@router.post("/runs/{run_id}/resume", auth=ApiKey(Right.CALL), response=ResumedEnvelope)
+@router.post("/runs/{run_id}/resume", auth=ApiKey(Right.CALL, anywhere=True), response=ResumedEnvelope)
 def resume_run(request: ApiRequest, run_id: str, body: Resume = AS_IT_BEGAN) -> JsonResponse:
     """Goes on where the run stopped. Finished steps never run again."""
     options = ResumeOptions(body.decisions, body.latest_versions, body.reason)

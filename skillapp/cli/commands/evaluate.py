@@ -9,6 +9,7 @@ from skillapp.cli.output import AsJson, print_json, stderr, stdout
 from skillapp.errors import Unavailable
 
 if TYPE_CHECKING:
+    from skillapp.access.actor import Actor
     from skillapp.agent.evaluation.cases import Case
     from skillapp.agent.evaluation.runs import EvaluationFindings
     from skillapp.agent.evaluation.scoring import Scored
@@ -39,7 +40,7 @@ def evaluate(
     from skillapp.runtime.assistant import assistant_of
     from skillapp.runtime.current import running_in_background
 
-    name, cases = _cases(file, samples)
+    name, cases = _cases(file, samples, actor)
     with running_in_background() as runtime:
         versions = read_versions(" ".join(trying or ()))
         runner = runtime.wait(begin_evaluation(assistant_of(runtime), name, cases, versions, actor=actor))
@@ -58,11 +59,11 @@ def evaluate(
     raise typer.Exit(1 if (findings.score.overall.rate or 0) < least else 0)
 
 
-def _cases(file: Path | None, samples: bool) -> tuple[str, list["Case"]]:
+def _cases(file: Path | None, samples: bool, actor: "Actor") -> tuple[str, list["Case"]]:
     from skillapp.agent.evaluation.cases import LARGEST_FILE, kept_cases, read_cases, sample_cases
 
     if file is None:
-        return sample_cases() if samples else kept_cases()
+        return sample_cases() if samples else kept_cases(actor=actor)
     with file.open("rb") as content:
         return file.name, read_cases(content.read(LARGEST_FILE + 1), file.name)
 

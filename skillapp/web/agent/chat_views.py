@@ -24,7 +24,7 @@ from skillapp.web.ui.guard import PageRequest, page
 _SUGGESTIONS = 4
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 def chat(request: PageRequest, chat_id: str = "") -> HttpResponse:
     turns = [_shown(turn) for turn in turns_of(chat_id, actor=request.actor)]
     last = turns[-1]["sent"] if turns else ChatMessage(message="")
@@ -33,28 +33,30 @@ def chat(request: PageRequest, chat_id: str = "") -> HttpResponse:
     context = {
         "chat_id": chat_id or secrets.token_hex(8),
         "turns": turns,
-        "form": ChatForm(initial=initial | {"context": as_json(last.context) if last.context else ""}).with_versions(),
+        "form": ChatForm(initial=initial | {"context": as_json(last.context) if last.context else ""}).with_versions(
+            request.actor
+        ),
         "memory": recall(last.asker(request.actor, chat_id)),
         "suggestions": [] if turns else _suggestions(request),
     }
     return render(request, "agent/chat.html", context | model_in_use())
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def say(request: PageRequest, chat_id: str) -> HttpResponse:
     turn = current_runtime().wait(_chat(request, chat_id).say(ChatForm(request.POST).sent()))
     return _turn(request, turn)
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def decide(request: PageRequest, chat_id: str, number: str) -> HttpResponse:
     allowed = request.POST.get("allow") == "yes"
     return _turn(request, current_runtime().wait(_chat(request, chat_id).decide(int(number), allowed=allowed)))
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 def progress(request: PageRequest, chat_id: str, number: str, after: str) -> HttpResponse:
     """Returns only new events, so that a step which someone has opened stays open."""
     shown = _shown(get_turn(chat_id, int(number), actor=request.actor), int(after))
@@ -94,7 +96,7 @@ def _suggestions(request: PageRequest) -> list[str]:
         version.spec
         for version in current_runtime()
         .discovery.listed(current_runtime().snapshot, Asker(request.actor))
-        .versions.values()
+        .usable.versions.values()
     )
     by_group = {spec.group or spec.name: spec.examples[0].user for spec in specs if spec.examples}
     return [text for text in by_group.values() if len(text) <= 100][:_SUGGESTIONS]

@@ -11,7 +11,9 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
-from skillapp.agent.dispatch.feedback import keep_request, kept_requests, mark_dispatch, names_instructions
+from skillapp.access.authorization import allowed
+from skillapp.access.teams import skills_allowed
+from skillapp.agent.dispatch.feedback import keep_request, kept_requests, mark_dispatch, may_mark, names_instructions
 from skillapp.agent.dispatch.log import DispatchFilter, calls_of, find_dispatches, get_dispatch
 from skillapp.discovery.listing import Asker
 from skillapp.errors import Conflict
@@ -28,14 +30,14 @@ _PER_PAGE = 50
 _NAMES_OFFERED = 500
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def dispatch_list(request: PageRequest) -> HttpResponse:
     wanted = read_filter(DispatchFilter, request.GET)
     found = find_dispatches(wanted, actor=request.actor).defer("arguments", "candidates", "stages", "answer")
     shown = Paginator(found, _PER_PAGE).get_page(request.GET.get("page"))
     context = {
         "page": shown,
-        "rows": [(dispatch, ending_of(dispatch)) for dispatch in shown],
+        "rows": [(dispatch, ending_of(dispatch), may_mark(request.actor, dispatch)) for dispatch in shown],
         "wanted": wanted,
         "filtered": bool(wanted.model_fields_set),
         "endings": [(ending.value, label) for ending, (label, _tone) in ENDINGS.items()],
@@ -43,21 +45,26 @@ def dispatch_list(request: PageRequest) -> HttpResponse:
     return render(request, "agent/dispatches.html", context | model_in_use())
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def dispatch_page(request: PageRequest, dispatch_id: str) -> HttpResponse:
     dispatch = get_dispatch(dispatch_id, actor=request.actor)
     listing, calls = (
         current_runtime().discovery.listed(current_runtime().snapshot, Asker(request.actor)),
-        calls_of(dispatch),
+        calls_of(dispatch, actor=request.actor),
     )
-    eligible = (listing if dispatch.route == Dispatch.Route.AGENT else listing.callable).versions
-    marks = Feedback.objects.in_bulk([call["call_id"] for call in calls if call["call_id"]], field_name="call_id")
+    reads = dispatch.route == Dispatch.Route.AGENT
+    eligible = [name for name, version in listing.versions.items() if reads or version.spec.callable]
+    marks = Feedback.objects.filter(skills_allowed(request.actor, Right.VIEW)).in_bulk(
+        [call["call_id"] for call in calls if call["call_id"]], field_name="call_id"
+    )
     feedback = getattr(dispatch, "feedback", None)
     context = {
         "dispatch": dispatch,
         "ending": ending_of(dispatch),
         "feedback": feedback,
         "keepable": feedback and feedback.request and not names_instructions(feedback),
+        "may_keep": feedback and allowed(request.actor, Right.PUBLISH, feedback.right_skill),
+        "may_mark": may_mark(request.actor, dispatch),
         "form": DispatchMarkForm(dispatch),
         "calls": [call | {"feedback": marks.get(call["call_id"])} for call in calls],
         "stages": _stages(dispatch),
@@ -68,7 +75,7 @@ def dispatch_page(request: PageRequest, dispatch_id: str) -> HttpResponse:
     return render(request, "agent/dispatch.html", context)
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def mark(request: PageRequest, dispatch_id: str) -> HttpResponseBase:
     form = DispatchMarkForm(get_dispatch(dispatch_id, actor=request.actor), request.POST)
@@ -87,7 +94,7 @@ def mark(request: PageRequest, dispatch_id: str) -> HttpResponseBase:
     return back(request)
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def mark_right(request: PageRequest, dispatch_id: str) -> HttpResponseBase:
     """The list offers this only for a dispatch with no feedback, so any that it has was given meanwhile."""
@@ -106,7 +113,7 @@ def mark_right(request: PageRequest, dispatch_id: str) -> HttpResponseBase:
     return back(request)
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 @require_POST
 def keep(request: PageRequest, dispatch_id: str) -> HttpResponseBase:
     kept = keep_request(
@@ -117,9 +124,9 @@ def keep(request: PageRequest, dispatch_id: str) -> HttpResponseBase:
     return back(request)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def kept(request: PageRequest) -> HttpResponse:
-    shown = Paginator(kept_requests(), _PER_PAGE).get_page(request.GET.get("page"))
+    shown = Paginator(kept_requests(actor=request.actor), _PER_PAGE).get_page(request.GET.get("page"))
     return render(request, "agent/kept.html", {"page": shown})
 
 

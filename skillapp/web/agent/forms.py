@@ -5,6 +5,8 @@ from django.db.models import F, Q
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from skillapp.access.actor import Actor, Right
+from skillapp.access.teams import skills_allowed
 from skillapp.agent.available_skills import read_versions
 from skillapp.agent.chat import ChatMessage
 from skillapp.models.catalog import Version
@@ -14,10 +16,11 @@ from skillapp.web.ui.forms import saving
 _MOST_VERSIONS = 200
 
 
-def waiting_versions(chosen: str = "") -> list[tuple[str, str]]:
+def waiting_versions(actor: Actor, chosen: str = "") -> list[tuple[str, str]]:
     """Returns the waiting versions as choices for a select, newest first."""
     later = Q(skill__stable=None) | Q(pk__gt=F("skill__stable"))
     waiting = Version.objects.filter(later, skill__retired=False, skill__enabled=True).order_by("-pk")
+    waiting = waiting.filter(skills_allowed(actor, Right.PUBLISH, "skill__name"))
     names = [f"{name}@{number}" for name, number in waiting.values_list("skill__name", "number")[:_MOST_VERSIONS]]
     listed = dict.fromkeys([*filter(None, [chosen]), *names])
     return [("", gettext("None: those in service")), *((name, name.replace("@", " ")) for name in listed)]
@@ -43,8 +46,8 @@ class ChatForm(forms.Form):
         for field in self.fields.values():
             field.widget.attrs["form"] = "composer"  # the choices stand beside the conversation, outside the form
 
-    def with_versions(self) -> "ChatForm":
-        self.fields["version"].widget.choices = waiting_versions(self.initial.get("version", ""))
+    def with_versions(self, actor: Actor) -> "ChatForm":
+        self.fields["version"].widget.choices = waiting_versions(actor, self.initial.get("version", ""))
         return self
 
     def sent(self) -> ChatMessage:

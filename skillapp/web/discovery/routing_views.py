@@ -9,7 +9,9 @@ from django.shortcuts import render
 from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed, authorize
+from skillapp.access.teams import skills_allowed
 from skillapp.catalog.lookup import get_skill, get_version, shown_version
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.kinds.python.kind import PythonKind
@@ -35,7 +37,7 @@ class DraftForm(forms.Form):
     )
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def routing(request: PageRequest) -> HttpResponse:
     runtime = current_runtime()
     current = runtime.discovery.routing(runtime.snapshot)
@@ -43,11 +45,12 @@ def routing(request: PageRequest) -> HttpResponse:
     pairs = Paginator(survey.advance(current, SURVEY_SECONDS), PAGE_SIZE).get_page(request.GET.get("page"))
     rows = [(pair, [current.documents[name].spec for name in (pair.first, pair.second)]) for pair in pairs]
     waiting = waiting_versions().filter(skill__retired=False).select_related("skill").defer("spec_json")
+    waiting = waiting.filter(skills_allowed(request.actor, Right.VIEW, "skill__name"))
     context = {"page": pairs, "rows": rows, "survey": survey, "waiting": waiting.order_by("-pk")[:10]}
     return render(request, "discovery/routing.html", context)
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def routing_trial(request: PageRequest) -> HttpResponse:
     """`?skill=` and `version=` try a published version. With `description=` they try that wording in its place."""
     name, number = request.GET.get("skill", "").strip(), request.GET.get("version", "")
@@ -55,16 +58,16 @@ def routing_trial(request: PageRequest) -> HttpResponse:
     if "description" in request.GET:
         form = DraftForm(request.GET)
         if form.is_valid():
-            spec = _reworded(form.cleaned_data, number)
+            spec = _reworded(form.cleaned_data, number, request.actor)
     elif name:
-        spec = _published(get_skill(name), number)
+        spec = _published(get_skill(name), number, request.actor)
         examples = "\n".join(" ".join(example.user.split()) for example in spec.examples)
         form = DraftForm(initial={"skill": spec.name, "description": spec.description, "examples": examples})
     else:
         form = DraftForm()
     context: dict[str, Any] = {"form": form, "spec": spec, "number": number}
     if spec:
-        context |= _routing_report(spec)
+        context |= _routing_report(spec, request.actor)
     return render(request, "discovery/trial.html", context)
 
 
@@ -72,25 +75,36 @@ def routing_trial(request: PageRequest) -> HttpResponse:
 def routing_summary(request: PageRequest, name: str) -> HttpResponse:
     """A card of the Release tab."""
     number = request.GET.get("version", "")
-    spec = _published(get_skill(name), number)
-    report = _routing_report(spec)
+    spec = _published(get_skill(name), number, request.actor)
+    report = _routing_report(spec, request.actor)
     lost = [rank for rank in report["ranks"] if not rank.found]
     return render(request, "discovery/takeovers.html", report | {"spec": spec, "number": number, "lost": lost})
 
 
-def _routing_report(spec: SkillSpec) -> dict[str, Any]:
+def _routing_report(spec: SkillSpec, actor: Actor) -> dict[str, Any]:
+    """An example is part of a skill's description, and a logged request is a user's own words."""
     competing = current_runtime().competing_skills()
-    return {"ranks": competing.routing.example_ranks(spec), "takeovers": competing.takeovers(spec)}
+    takeovers = [
+        each
+        for each in competing.takeovers(spec)
+        if each.request.source == "example" or allowed(actor, Right.VIEW, each.request.skill)
+    ]
+    return {"ranks": competing.routing.example_ranks(spec), "takeovers": takeovers}
 
 
-def _published(skill: Skill, number: str) -> SkillSpec:
+def _published(skill: Skill, number: str, actor: Actor) -> SkillSpec:
+    authorize(actor, Right.VIEW if number else Right.FIND, skill)
     version = get_version(skill, number) if number else shown_version(skill)
     return with_overrides(version.spec, skill.overrides)
 
 
-def _reworded(given: dict[str, str], number: str) -> SkillSpec:
+def _reworded(given: dict[str, str], number: str, actor: Actor) -> SkillSpec:
     skill = Skill.objects.filter(key=name_key(given["skill"])).first()
-    spec = _published(skill, number) if skill else SkillSpec(name=given["skill"], description="", kind=PythonKind.name)
+    spec = (
+        _published(skill, number, actor)
+        if skill
+        else SkillSpec(name=given["skill"], description="", kind=PythonKind.name)
+    )
     examples = tuple(Example(user=line.strip()) for line in given["examples"].splitlines() if line.strip())
     return spec.model_copy(update={"description": given["description"], "examples": examples})
 

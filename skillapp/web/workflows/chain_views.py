@@ -11,23 +11,24 @@ from skillapp.errors import NotFound
 from skillapp.web.editor.drafts import open_editor
 from skillapp.web.ui.guard import PageRequest, page
 from skillapp.web.ui.ranges import Range
+from skillapp.web.ui.team_filter import ALL, TeamFilter
 from skillapp.workflows.chains.logged import find_chains
 from skillapp.workflows.chains.report import report_of
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def chains_page(request: PageRequest) -> HttpResponse:
-    shown = Range.of(request)
-    found = find_chains(shown.period, actor=request.actor)
+    shown, team_filter = Range.of(request), TeamFilter.of(request, ALL).within(request.actor, Right.VIEW)
+    found = find_chains(shown.period, actor=request.actor, teams=team_filter.teams)
     listed = Paginator(found.chains, 15).get_page(request.GET.get("page"))
     context = {"range": shown, "found": found, "page": listed, "chains": [report_of(chain) for chain in listed]}
-    return render(request, "workflows/chains.html", context)
+    return render(request, "workflows/chains.html", context | {"team_filter": team_filter})
 
 
-@page(Right.PUBLISH)
+@page(Right.PUBLISH, anywhere=True)
 def draft(request: PageRequest) -> HttpResponse:
     skills = tuple(request.GET.getlist("skill"))
-    chains = find_chains(Range.of(request).period, actor=request.actor).chains
+    chains = find_chains(Range.of(request).period, actor=request.actor, teams=TeamFilter.of(request, ALL).teams).chains
     chain = next((chain for chain in chains if chain.skills == skills), None)
     if chain is None:
         raise NotFound(_("That chain is no longer among those found."), hint=_("Open the Chains page again."))

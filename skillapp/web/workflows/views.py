@@ -13,8 +13,10 @@ from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Right
 from skillapp.access.authorization import allowed
+from skillapp.access.teams import skills_allowed
 from skillapp.calls.payloads import read_json
 from skillapp.catalog.lookup import get_skill
+from skillapp.catalog.scope import StepScope
 from skillapp.catalog.skill_settings import configure_skill
 from skillapp.catalog.snapshot import Snapshot
 from skillapp.errors import Refusal
@@ -36,7 +38,7 @@ from skillapp.web.workflows.presenters import STATUSES, Timeline
 from skillapp.web.workflows.step_health import health_of_steps
 from skillapp.workflows.queries import get_run, list_runs, unfinished_runs
 from skillapp.workflows.report import RunReport, plan_of_run, report_of, summary_of
-from skillapp.workflows.resuming import Decision, ResumeOptions, require_may_resume
+from skillapp.workflows.resuming import Decision, ResumeOptions, require_may_resume, require_steps_left
 from skillapp.workflows.state import FINISHED, Status
 
 
@@ -61,18 +63,25 @@ def workflow_tab(request: PageRequest, name: str) -> HttpResponse:
     version = asked_version(skill, request.GET.get("version"))
     if not version.spec.workflow:
         return redirect("skill", skill.name)
-    plan, links = plan_of(version.spec), CallLinks(shown.period, workflow=name, workflow_version=version.number)
+    plan, scope = plan_of(version.spec), {"workflow": name, "workflow_version": version.number}
     steps = health_of_steps(skill.name, version.number, plan, shown.period, snapshot)
+    # A step's calls belong to the team of the skill that it calls.
+    links = {
+        step.id: CallLinks(shown.period, closed=not allowed(request.actor, Right.VIEW, step.skill), **scope)
+        for step in plan.steps
+    }
     status = request.GET.get("status", "") if request.GET.get("status") in Run.Status.values else ""
     runs = Paginator(list_runs(actor=request.actor, workflow=name, status=status), 10).get_page(request.GET.get("page"))
     context = {
         "skill": skill,
         "version": version,
         "range": shown,
-        "graph": workflow_graph(plan, {row.step.id: row.marking(links.to(step=row.step.id)) for row in steps}),
+        "graph": workflow_graph(
+            plan, {row.step.id: row.marking(links[row.step.id].to(step=row.step.id)) for row in steps}
+        ),
         "steps": steps,
+        "rows": [(row, links[row.step.id]) for row in steps],
         "longest_ms": max(row.measures.avg_ms or 0 for row in steps),
-        "links": links,
         "page": runs,
         "runs": [summary_of(run) for run in runs],
         "status": status,
@@ -99,12 +108,12 @@ def grant(request: PageRequest, name: str) -> HttpResponseBase:
     return back(request, reverse("skill-workflow", args=[name]))
 
 
-@page(Right.VIEW)
+@page(Right.VIEW, anywhere=True)
 def run_page(request: PageRequest, run_id: str) -> HttpResponse:
     return _run_page(request, get_run(run_id, actor=request.actor))
 
 
-@page(Right.CALL)
+@page(Right.CALL, anywhere=True)
 @require_POST
 def resume(request: PageRequest, run_id: str) -> HttpResponse:
     run = get_run(run_id, actor=request.actor)
@@ -140,8 +149,12 @@ def _run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) ->
         "finished": sum(step.status in FINISHED for step in report.steps),
         "stopped": report.status in (Run.Status.FAILED, Run.Status.INTERRUPTED),
         "seen": run.claims,
+        "can_view_all": allowed(request.actor, Right.VIEW),
+        "outer": Run.objects.filter(skills_allowed(request.actor, Right.VIEW, "workflow"), pk=run.outer_id).exists()
+        if run.outer_id
+        else False,
         "logged": Call.objects.filter(id=run.id).exists(),
-        "obstacle": _why_not_resumable(run, request),
+        "obstacle": _why_not_resumable(run, report, request),
         "refusal": refusal,
         "outdated": _outdated(report, plan, snapshot),
         "passed_over": [name for name in report.unknown_effects if name not in report.undecided],
@@ -186,9 +199,13 @@ def _given_by_hand(run: Run) -> list[str]:
     ]
 
 
-def _why_not_resumable(run: Run, request: PageRequest) -> Refusal | None:
+def _why_not_resumable(run: Run, report: RunReport, request: PageRequest) -> Refusal | None:
     try:
         require_may_resume(run, request.actor)
+        runtime = current_runtime()
+        if request.actor.teams and (skill := (snapshot := runtime.snapshot).skills.get(run.workflow)):
+            version = runtime.wait(runtime.catalog.version(skill, run.version))
+            require_steps_left(run, StepScope(snapshot, request.actor), version, report.undecided)
     except Refusal as refusal:
         return refusal
     return None

@@ -1,15 +1,17 @@
 """Finds recurring chains of calls in the call log."""
 
+import hashlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from django.core.cache import cache
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize, teams_with
+from skillapp.access.teams import in_teams, skills_of_teams
 from skillapp.calllog.periods import Period
 from skillapp.calllog.record import Outcome, Source
 from skillapp.models.calls import Call
@@ -32,22 +34,30 @@ class ChainFindings:
     """The start of the period, or of its last `MOST_CALLS` calls."""
 
 
-def find_chains(period: Period, *, actor: Actor) -> ChainFindings:
-    """Caches the findings of a large log for a few minutes, while the log stays about the same size."""
-    authorize(actor, Right.VIEW)
-    key = f"chains:{period.start}:{period.end}"
-    size = Call.objects.filter(at__gte=period.starts_at, at__lt=period.ends_at).count()
+def find_chains(period: Period, *, actor: Actor, teams: Collection[str] | None = None) -> ChainFindings:
+    """Reads the calls of these teams' skills, or else of every skill that the actor may view.
+
+    It caches the findings of a large log for a few minutes, while the log stays about the same size.
+    """
+    for subject in map(OfTeam, teams) if teams else [ANYWHERE]:
+        authorize(actor, Right.VIEW, subject)
+    if not (teams or allowed(actor, Right.VIEW)):
+        teams = teams_with(actor, Right.VIEW)
+    among = in_teams(teams) if teams else Q()
+    skills = hashlib.sha256(repr(sorted(skills_of_teams(teams))).encode()).hexdigest() if teams else ""
+    key = f"chains:{period.start}:{period.end}:{skills}"
+    size = Call.objects.filter(among, at__gte=period.starts_at, at__lt=period.ends_at).count()
     kept_size, kept = cache.get(key, (0, None))
     if kept and abs(size - kept_size) <= 0.02 * kept_size:
         return kept
-    findings = mine_log(period, size)
+    findings = mine_log(period, size, among)
     if size >= _WORTH_KEEPING:
         cache.set(key, (size, findings), _KEEP_SECONDS)
     return findings
 
 
-def mine_log(period: Period, size: int) -> ChainFindings:
-    since, calls = period.starts_at, Call.objects.filter(at__lt=period.ends_at)
+def mine_log(period: Period, size: int, among: Q | None = None) -> ChainFindings:
+    since, calls = period.starts_at, Call.objects.filter(among or Q(), at__lt=period.ends_at)
     if size > MOST_CALLS:
         since = calls.order_by("-at").values_list("at", flat=True)[MOST_CALLS - 1]
     log = Log(_in_session_order(calls.filter(at__gte=since)))
