@@ -50,7 +50,7 @@ def why_not_grantable(key: ApiKey) -> Forbidden | None:
     if names := others_private_skills(key.team, scope_beyond_team(key)):
         return Forbidden(
             Message(
-                "An admin gave {name} private skills that are not the team's: {names}.",
+                "The key {name} reaches private skills that are not its team's: {names}.",
                 name=key.name,
                 names=", ".join(names),
             ),

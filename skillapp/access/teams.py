@@ -2,24 +2,30 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
-from django.apps import apps
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Model, Q, QuerySet
 
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import OfTeam, allowed, authorize, teams_with
-from skillapp.config.message import Message
+from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict, NotFound, Refusal
-from skillapp.models.access import ApiKey, AuditEntry, User
-from skillapp.models.alerts import AlertRule, Silence
+from skillapp.models.access import ApiKey, Secret, User
+from skillapp.models.agent import Evaluation
+from skillapp.models.alerts import AlertRule, Channel, Silence
 from skillapp.models.fields import storable
 from skillapp.models.imports import Import
 from skillapp.models.sign_in import GroupMapping
+from skillapp.models.sources import Source
+from skillapp.models.spans import SpanCount
 from skillapp.models.teams import Membership, SkillTeam, Team
 
 _NAME = re.compile(r"[^\W_][\w-]{0,39}")
+DELETED_WITH_TEAM: tuple[type[Model], ...] = (Membership, GroupMapping, Silence, AlertRule, SpanCount)
+LEFT_TO_CONSOLE: tuple[type[Model], ...] = (ApiKey, Import, Evaluation)
+"""A deleted team's history, which a later team of that name must not inherit. Its keys are all revoked by then."""
 
 
 def create_team(name: str, *, actor: Actor, reason: str = "") -> None:
@@ -31,7 +37,7 @@ def create_team(name: str, *, actor: Actor, reason: str = "") -> None:
         if taken := next((other for other in team_names() if other.casefold() == name.casefold()), ""):
             raise Conflict(Message("A team named {name!r} exists already.", name=taken)).at("name")
         Team.objects.create(name=name)
-        change.after = {"team": name}
+        change.team, change.after = name, {"team": name}
 
 
 def delete_team(name: str, *, actor: Actor, reason: str = "") -> None:
@@ -39,19 +45,33 @@ def delete_team(name: str, *, actor: Actor, reason: str = "") -> None:
     authorize(actor, Right.ADMINISTER)
     with audited_change(actor, "team.delete", name, reason) as change:
         require_team(name)
-        change.before = {"team": name, "members": members_of(name)}
-        for table in (Membership, GroupMapping, Silence, AlertRule):
-            table.objects.filter(team=name).delete()
-        ApiKey.objects.filter(team=name).exclude(revoked_at=None).update(team="")
-        Import.objects.filter(team=name).update(team="")
-        models = apps.get_app_config("skillapp").get_models()
-        tables = [model for model in models if hasattr(model, "team") and model is not AuditEntry]
-        if any(model._default_manager.filter(team=name).exists() for model in tables):
-            raise Conflict(
-                Message("The team {name} still has skills, secrets, keys, sources or channels.", name=name),
-                hint=Message("Hand them over or remove them first."),
-            )
+        require_empty(name)
+        change.team, change.before = name, {"team": name, "members": members_of(name)}
+        for table in DELETED_WITH_TEAM:
+            table._default_manager.filter(team=name).delete()
+        for table in LEFT_TO_CONSOLE:
+            table._default_manager.filter(team=name).update(team="")
         Team.objects.filter(name=name).delete()
+
+
+def require_empty(team: str) -> None:
+    """Raises `Conflict`, with the names of what keeps the team from being deleted."""
+    skills, keys = _names(SkillTeam.objects.all(), team, "skill"), _names(ApiKey.objects.filter(revoked_at=None), team)
+    secrets, sources, channels = (_names(table.objects.all(), team) for table in (Secret, Source, Channel))
+    left = [
+        skills and Message("Hand over its skills: {names}.", names=skills),
+        keys and Message("Revoke its keys: {names}.", names=keys),
+        secrets and Message("Delete its secrets: {names}.", names=secrets),
+        sources and Message("Hand over or forget its sources: {names}.", names=sources),
+        channels and Message("Delete its channels: {names}.", names=channels),
+    ]
+    if any(left):
+        raise Conflict(Message("The team {name} is not empty.", name=team), hint=joined(*filter(None, left)))
+
+
+def _names(rows: QuerySet[Any], team: str, column: str = "name") -> str:
+    names = sorted(rows.filter(team=team).values_list(column, flat=True))
+    return ", ".join(names[:10] + ["…"] * (len(names) > 10))
 
 
 def set_member(team: str, user: User, role: Role | None, *, actor: Actor, reason: str = "") -> None:
@@ -62,6 +82,7 @@ def set_member(team: str, user: User, role: Role | None, *, actor: Actor, reason
         raise Refusal(Message("The agent role is for API keys."), hint=hint).at("role")
     with audited_change(actor, "team.member", team, reason) as change:
         require_team(team)
+        change.team = team
         change.before, change.after = {user.username: members_of(team).get(user.username)}, {user.username: role}
         if change.before != change.after:
             require_own_roles(user)

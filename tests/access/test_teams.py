@@ -1,12 +1,22 @@
 """A role in a team holds for that team's things, and gives only descriptions and figures of the others'."""
 
 import pytest
+from django.apps import apps
 
 from skillapp.access.actor import Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, OfTeam, allowed
 from skillapp.access.keys import actor_of_key, create_key, get_key, revoke_key
-from skillapp.access.teams import assign_skill, create_team, delete_team, set_member, team_for_new, team_names
+from skillapp.access.teams import (
+    DELETED_WITH_TEAM,
+    LEFT_TO_CONSOLE,
+    assign_skill,
+    create_team,
+    delete_team,
+    set_member,
+    team_for_new,
+    team_names,
+)
 from skillapp.access.users import actor_of_user
 from skillapp.errors import Conflict, Forbidden, NotFound, Refusal
 from skillapp.models.access import User
@@ -63,9 +73,16 @@ def test_a_new_thing_belongs_to_the_only_team_that_it_can(teams):
 def test_a_team_is_deleted_only_when_nothing_is_left_to_it(teams):
     create_team("empty", actor=ADMIN)
     create_key("old", Role.OPERATOR, team="empty", actor=ADMIN)
-    for name in ("billing", "empty"):
-        with pytest.raises(Conflict):
+    for name, hint in (("billing", "Hand over its skills: refund."), ("empty", "Revoke its keys: old.")):
+        with pytest.raises(Conflict) as refused:
             delete_team(name, actor=ADMIN)
+        assert refused.value.hint == hint
     revoke_key("old", actor=ADMIN)
     delete_team("empty", actor=ADMIN)
     assert team_names() == ["billing", "search"]
+
+
+def test_deleting_a_team_deals_with_every_table_that_names_one():
+    naming = {model for model in apps.get_models() if "team" in {field.name for field in model._meta.fields}}
+    others = {model.__name__ for model in naming.difference(DELETED_WITH_TEAM, LEFT_TO_CONSOLE)}
+    assert others == {"SkillTeam", "Secret", "Source", "Channel", "AuditEntry"}  # all but the last prevent it

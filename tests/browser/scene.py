@@ -101,6 +101,8 @@ class Scene:
         entries |= {f'arg:json:["{name}"]': "1" for name in "ab"}  # the MCP tool's parameters, in the playground
         if url := self._addresses.get(target.split("/")[1]):
             entries["url"] = url
+        if target.startswith(("/keys/", "/teams/")):
+            entries |= {"owner": "author", "user": "author"}
         if target.endswith("/folders/"):
             entries |= {name: str(self._folder / name) for name in ("read", "write")}
         if target.startswith("/prompt-preview/"):
@@ -174,6 +176,7 @@ def _add_people(console):
     AccessAttempt.objects.update(failures_since_start=100, attempt_time=timezone.now() + timedelta(days=1))
     console.key("agent", "shop")
     set_secret("TOKEN", "a-secret-value", actor=ADMIN)
+    console.member("teammate", billing="author")
 
 
 def _add_skills(console, folder):

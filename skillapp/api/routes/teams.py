@@ -15,7 +15,7 @@ router = Router(tags=["Teams"], auth=ApiKey(Right.ADMINISTER))
 ANY_READER, TEAM_ADMIN = ApiKey(Right.VIEW, anywhere=True), ApiKey(Right.ADMINISTER, anywhere=True)
 
 
-class NewTeam(WithReason):
+class TeamName(WithReason):
     model_config = ConfigDict(extra="forbid")
 
     name: str
@@ -35,7 +35,7 @@ def list_teams(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
 
 
 @router.post("/teams", response={201: TeamSummary})
-def create_team(request: ApiRequest, body: NewTeam) -> Status:
+def create_team(request: ApiRequest, body: TeamName) -> Status:
     teams.create_team(body.name, actor=request.auth, reason=body.reason)
     return Status(201, team_summaries.read_team(body.name, actor=request.auth))
 

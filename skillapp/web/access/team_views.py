@@ -16,7 +16,7 @@ from skillapp.access.authorization import OfTeam, allowed, authorize
 from skillapp.access.keys import list_keys
 from skillapp.access.names import stored_user_name
 from skillapp.access.team_summaries import list_teams, read_team
-from skillapp.access.teams import create_team, delete_team, members_of, require_team, team_names
+from skillapp.access.teams import create_team, delete_team, members_of, require_empty, require_team, team_names
 from skillapp.access.users import change_member
 from skillapp.catalog.secret_uses import list_secrets
 from skillapp.errors import Conflict, Malformed
@@ -132,11 +132,12 @@ def team_delete(request: PageRequest, name: str) -> HttpResponse:
     if name not in team_names():
         messages.info(request, gettext("%(name)s was deleted already.") % {"name": name[:60]})
         return redirect("teams")
+    require_empty(name)
     words = {"name": name, "members": ", ".join(members_of(name))}
     reason = confirm(
         request,
         gettext("Delete the team %(name)s?") % words,
-        gettext("Its entries stay in the audit log."),
+        gettext("Its alert rules and silences go with it. Its entries stay in the audit log."),
         warnings=[gettext("These people lose their roles in it: %(members)s.") % words if words["members"] else ""],
         label=gettext("Delete"),
         danger=True,
