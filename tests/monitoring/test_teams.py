@@ -275,6 +275,8 @@ def test_a_review_has_only_figures_of_skills_that_its_reader_may_not_view(scene,
     assert "/skills/parcel/health/" in everything
     assert "skill=refund" in everything
     assert "skill=parcel" not in everything
+    assert "No release ran. Other teams" in everything
+    assert "another team" in ana.get("/review/sample/?week=this&team=shipping").text
 
     scene.clock.advance(days=7)
     assert markers(billing.get("/reviews/this").text) == {"refund"}  # in the follow-up

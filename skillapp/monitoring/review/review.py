@@ -1,7 +1,7 @@
 """A week's review. It is worked out when asked for, so late imports and marks are in it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from django.utils import timezone
@@ -105,9 +105,8 @@ def review_of(week: Week, scope: Scope, reads: Reads, more: Iterable[Section]) -
         *more,
     ]
     figures_only = len(readable) < len(skills)
-    if scope.readable is not None and not scope.readable and figures_only:
-        # "No release ran" and the like would be untrue of the skills that are shown.
-        sections = [section for section in sections if section.key in ("skills", "unused")]
+    if figures_only:
+        sections = list(_without_other_teams(sections, scope))
     total = _total(skills, week, len(topics), scope, figures_only)
     return Review(week, total, findings, sections, scope, figures_only)
 
@@ -154,6 +153,16 @@ def reopen(week: Week, finding: str, *, actor: Actor, reason: str = "") -> None:
     with audited_change(actor, "finding.reopen", acknowledged.skill, reason) as change:
         change.before = {"week": week.name, "finding": acknowledged.evidence, "note": acknowledged.note}
         acknowledged.delete()
+
+
+def _without_other_teams(sections: Iterable[Section], scope: Scope) -> Iterator[Section]:
+    """A sentence such as "No release ran" must not seem to speak for skills of which only figures are shown."""
+    for section in sections:
+        if section.key in ("skills", "unused"):
+            yield section
+        elif scope.readable:
+            left_out = _("Other teams' skills are left out.")
+            yield replace(section, sentence=f"{section.sentence} {left_out}")
 
 
 def _ranked(week: Week) -> tuple[dict[str, SkillWeek], list[Topic]]:

@@ -50,8 +50,8 @@ def alerts(request: PageRequest) -> HttpResponse:
     teams, readable = team_filter.teams, readable_teams(actor, team_filter.teams)
     ended = list_alerts(actor=actor, teams=teams).exclude(ended_at=None)
     firing = firing_alerts(actor=actor, teams=teams)
-    deliveries = list_deliveries(actor=actor, teams=teams)
-    stuck = (stuck_delivery(channel, deliveries) for channel in list_channels(actor=actor, teams=teams))
+    deliveries = list_deliveries(actor=actor)
+    stuck = (stuck_delivery(channel, deliveries) for channel in list_channels(actor=actor))
     in_use = Channel.objects.filter(Q(alerts=True) | Q(rules__isnull=False))
     context = {
         "team_filter": team_filter,

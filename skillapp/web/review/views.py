@@ -135,6 +135,7 @@ def sample(request: PageRequest) -> HttpResponse:
         "skill_names": sorted(filter(scope.reads, measures_by("skill", [week.period])))[:500],
         "team_filter": team_filter,
         "team_query": _team_query(request),
+        "closed": bool(scope.shown) and not scope.readable,
         "next_draw": draw + 1,
         "kept_days": retention().call_days,
     }
