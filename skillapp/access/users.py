@@ -49,7 +49,7 @@ def create_user(name: str, role: Role | Literal["none"], password: str | None, *
 def summarize_user(user: User) -> dict[str, Any]:
     """What the API and the commands show of a person."""
     teams = dict(sorted((each.team, each.role) for each in user.memberships.all()))
-    facts = {"name": user.username, "role": user.role or None, "teams": teams}
+    facts = {"name": user.username, "role": user.role or NO_ROLE, "teams": teams}
     return facts | {"active": user.is_active, "signed_in_at": user.last_login, "from_provider": from_provider(user)}
 
 

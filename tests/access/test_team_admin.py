@@ -52,7 +52,7 @@ def test_teams_and_members_over_the_api(console, billing):
     assert api.post("/teams", json={"name": "support"}).json()["members"] == {}
     assert [api.post("/teams", json={"name": name}).status_code for name in ("Support", "a b")] == [409, 422]
     made = api.post("/users", json={"name": "ana", "role": "author", "team": "search", "password": PASSWORD}).json()
-    assert (made["role"], made["teams"]) == (None, {"search": "author"})
+    assert (made["role"], made["teams"]) == ("none", {"search": "author"})
 
     joined = billing.put("/teams/billing/members/ANA", json={"role": "operator"})
     assert joined.json()["members"] == {"ana": "operator"}
@@ -268,7 +268,7 @@ def test_a_teams_admin_is_no_admin_of_the_console_for_the_last_admin_rule(consol
     confirmed(pages, "/users/change/", username="bo", active="false")
     confirmed(pages, "/users/change/", username="bo", active="true")
     bo = api.get("/users").json()["items"][1]
-    assert (bo["role"], bo["teams"], bo["active"]) == (None, {"billing": "admin"}, True)
+    assert (bo["role"], bo["teams"], bo["active"]) == ("none", {"billing": "admin"}, True)
 
 
 @pytest.mark.parametrize("remote", [False, True], ids=["home", "url"])

@@ -72,7 +72,7 @@ class UserChange(WithReason):
 
 class UserSummary(BaseModel):
     name: str
-    role: Role | None = Field(description="Over the whole console.")
+    role: Role | Literal["none"] = Field(description="Over the whole console.")
     teams: dict[str, Role] = Field(description="The person's role in each of their teams.")
     active: bool
     signed_in_at: datetime | None

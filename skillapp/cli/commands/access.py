@@ -181,7 +181,7 @@ def user_change(
 
     body = {"role": role, "active": active, "reason": reason}
     user = connect(url, key).perform(here, "PATCH", route("users", name), expect="name", json=body)
-    has = f"the {user['role']} role" if user["role"] else "no role over the whole console"
+    has = f"the {user['role']} role" if user["role"] != "none" else "no role over the whole console"
     typer.echo(f"{name} has {has}, and {'may' if user['active'] else 'may not'} sign in.")
 
 
@@ -237,7 +237,7 @@ def _print_rows(found: list[dict[str, Any]], columns: Iterable[str], as_json: bo
         return print_json({"items": rows})
     table = Table(*shown, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(_cell(name, value) for name, value in row.items()))
+        table.add_row(*map(_cell, row.values()))
     return stdout.print(table if rows else if_none)
 
 
@@ -245,7 +245,7 @@ def _moment(at: str | None) -> str | None:
     return datetime.fromisoformat(at).isoformat(timespec="seconds") if at else None
 
 
-def _cell(column: str, value: Any) -> str:
+def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{team} ({role})" for team, role in value.items())
-    return str(value) if value is not None else "never" if column.endswith("_at") else "none"
+    return "never" if value is None else str(value)
