@@ -76,6 +76,8 @@ def _markable(call_id: str, actor: Actor) -> Call:
     if not allowed(actor, Right.VIEW, ANYWHERE):
         # A person in the playground may have the same name as the key.
         calls = calls.filter(caller=actor.name).exclude(source__in=TRIAL_SOURCES)
+    if actor.subject:  # all users of one client have the same caller
+        calls = calls.filter(user_id=actor.subject)
     if (call := calls.only("id", "skill", "version", "at", "query").first()) is None:
         raise call_not_found(call_id)
     authorize(actor, Right.CALL, call.skill)

@@ -23,6 +23,9 @@ class Asker:
     actor: Actor
     caller: Caller = field(default_factory=Caller)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "caller", self.caller.under(self.actor))
+
 
 @dataclass(frozen=True, eq=False)
 class Listing:

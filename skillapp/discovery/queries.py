@@ -7,7 +7,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary, ref
@@ -76,7 +76,9 @@ class Discovery:
     def listed(self, snapshot: Snapshot, asker: Asker) -> Listing:
         """Lists every skill that is on, in service and within the asker's scope, with the steps that it needs."""
         authorize(asker.actor, Right.FIND)
-        return self._listing(ref(snapshot), asker.actor, canaries_of(snapshot, asker))
+        # Tokens that have the same scope share a listing, however many users they are of.
+        actor = replace(asker.actor, name="", subject="") if asker.actor.subject else asker.actor
+        return self._listing(ref(snapshot), actor, canaries_of(snapshot, asker))
 
     def package_of(self, version: ServedVersion) -> Package:
         """Returns the version as an Agent Skills package. The first call reads the database."""

@@ -45,7 +45,7 @@ class EntryForm(ChangesForm):
         super().__init__(data, initial=entry.model_dump(mode="json") if entry else {})
         roles = [*PERSONAL_ROLES * sign_in_is_on(), *[Role.AGENT] * tokens_are_on()]
         if entry:
-            roles = [Role.AGENT] if entry.for_tokens else PERSONAL_ROLES
+            roles = [Role.AGENT] if entry.for_tokens else [*PERSONAL_ROLES]
             del self.fields["group"]
         self.fields["role"] = role_field(roles)
         if (teams := team_names()) and not entry:

@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
 from skillapp.access.policy_store import read_policy
+from skillapp.config.settings import read_settings
 from skillapp.models.teams import Team
 from skillapp.publishing.waiting import inbox
 from skillapp.spec.model import Capabilities
@@ -96,6 +97,7 @@ SIDE_BAR = (
             Entry("keys", _("API keys"), "key-round"),
             Entry("users", _("Users"), "users"),
             Entry("teams", _("Teams"), "building-2", in_use=lambda: Team.objects.exists()),
+            Entry("group-map", _("Group map"), "id-card", in_use=lambda: bool(read_settings().oidc_issuer)),
             Entry("secrets", _("Secrets"), "lock-keyhole"),
             Entry("audit", _("Audit log"), "history"),
             Entry("settings", _("Settings"), "settings"),

@@ -155,7 +155,7 @@ def test_the_roles_of_the_providers_users_cannot_be_edited_by_hand(provider, con
     console.team("billing")
     mapped("staff", "viewer")
     provider.person("ana", groups=["staff"])
-    sign_in("ana")
+    assert "Change password" not in sign_in("ana").get("/skills/").text
     for edit in (
         lambda: change_user("ana", actor=ADMIN, role=Role.ADMIN),
         lambda: set_member("billing", User.objects.get(), Role.ADMIN, actor=ADMIN),
