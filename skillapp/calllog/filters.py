@@ -14,6 +14,7 @@ from skillapp.calllog.judged import judged_calls
 from skillapp.calllog.periods import read_range
 from skillapp.calllog.record import TRIAL_SOURCES, JudgedEvent, Outcome, Source
 from skillapp.calllog.storage import fitted
+from skillapp.catalog.lookup import logged_number
 from skillapp.errors import Refusal
 from skillapp.models.calls import Call, Feedback
 from skillapp.models.fields import storable
@@ -84,6 +85,8 @@ class CallFilter(BaseModel):
         """Applies the filters, whoever asks. `queries.visible_calls` adds the reader's rights and `@mine`."""
         start, end = read_range(self.start, self.end)
         lookups = {column: _stored(value) for column in _COLUMNS if (value := getattr(self, column))}
+        if self.skill and self.version:
+            lookups["version"] = _stored(logged_number(self.skill, self.version))
         given = {
             "outcome__in": self.outcome or None,
             "trace_id": _stored(self.trace_id.lower()) or None,

@@ -16,6 +16,7 @@ from skillapp.models.console import ConsoleState
 from skillapp.models.releases import Rollout
 from skillapp.models.teams import SkillTeam
 from skillapp.models.threads import in_thread, with_connection
+from skillapp.spec.versions import digest_prefix
 
 
 class LiveCatalog:
@@ -55,12 +56,15 @@ class LiveCatalog:
         for serving in (skill.stable, skill.canary and skill.canary.version):
             if serving and serving.number == number:
                 return serving
-        cached = self._pinned.get((skill.name, number))
+        digest = digest_prefix(number)
+        cached = self._pinned.get((skill.name, number)) or self._pinned.get((skill.name, f"sha256:{digest}"))
         if cached is None or cached[0] is not skill:
             version = await in_thread(
                 lambda: served_version(get_version(get_skill(skill.name), number), skill.overrides)
             )
             cached = self._pinned[skill.name, version.number] = skill, version
+            if digest and (version.spec.fingerprint or version.code.digest).startswith(digest):
+                self._pinned[skill.name, f"sha256:{digest}"] = cached
         return cached[1]
 
 

@@ -130,6 +130,9 @@ class RemoteConsole:
             params["cursor"] = page["next"]
 
     def download(self, here: Callable[[Actor], Iterable[bytes]], route: str, **params: Any) -> Iterator[bytes]:
+        return self.stream(route, **params)
+
+    def stream(self, route: str, **params: Any) -> Iterator[bytes]:
         with self._reaching():
             request = self._client.build_request("GET", self._base + route, params=params, headers=self._headers({}))
             response = self._client.send(request, stream=True)

@@ -17,6 +17,11 @@ from skillapp.spec.sources.source_parsing import GitSource
 from skillapp.spec.sources.zip_archive import pack_tree
 
 
+def label_of(path: Path) -> str:
+    """The name that another console knows a folder or a file of this machine by."""
+    return f"{socket.gethostname()}:{path.as_posix()}"
+
+
 def send_source(
     place: Path | GitSource, choices: dict[str, Any], console: RemoteConsole, progress: Progress, label: str = ""
 ) -> Report:
@@ -26,7 +31,7 @@ def send_source(
         label = label or str(place)
     else:
         tree = with_commit(read_path(place, limits))
-        label = label or f"{socket.gethostname()}:{place.as_posix()}"
+        label = label or label_of(place)
     fields = choices | {"source": label, "background": True}
     state = console.ask("POST", "/skills", expect="state", data=fields, files={"file": ("skills.zip", pack_tree(tree))})
     while state["state"] == "running":

@@ -9,7 +9,7 @@ from skillapp.access.authorization import allowed, authorize
 from skillapp.calllog.facets import Facet
 from skillapp.calllog.periods import Period
 from skillapp.catalog.logged_skills import find_logged_skill, logged_settings
-from skillapp.catalog.lookup import get_skill
+from skillapp.catalog.lookup import get_skill, logged_number
 from skillapp.errors import NotFound
 from skillapp.health.measures import Measures
 from skillapp.health.series import Tally, first_calls, measures_by, measures_in, tallies
@@ -82,7 +82,7 @@ def skill_health(name: str, period: Period, version: str | None = None, *, actor
     authorize(actor, Right.MONITOR, name)
     figures_only = not allowed(actor, Right.VIEW, name)
     try:
-        return SkillHealth(name, get_skill(name), period, version, figures_only)
+        return SkillHealth(name, get_skill(name), period, version and logged_number(name, version), figures_only)
     except NotFound:
         if find_logged_skill(name) is None:
             raise

@@ -280,13 +280,16 @@ def release_waiting(
     actor: Actor,
     only: Collection[str] | None = None,
     reason: str = "",
+    repeatable: bool = False,
 ) -> list[Outcome]:
     """Each skill gets a release of its own, with the same `settings`, which are fields of `Plan`."""
     authorize(actor, Right.OPERATE, ANYWHERE)
     first_plan(settings)  # a bad plan is one refusal, and not one for each skill
     chosen = choose_waiting(source, seen, only, actor=actor)
     # The tools of one server or file work together, so an end user must not meet a mix of old and new.
-    start = partial(start_rollout, settings=settings, actor=actor, reason=reason, salt=new_salt())
+    start = partial(
+        start_rollout, settings=settings, actor=actor, reason=reason, salt=new_salt(), repeatable=repeatable
+    )
     return _apply(chosen, start, actor)
 
 

@@ -137,6 +137,8 @@ def test_it_waits_for_a_second_person_and_ends_if_they_decline(console, publish,
     waiting = publish(job, 2, options, files=CASES)
     assert waiting.outcome == (0, "waiting")
     said = waiting.releases[0]["message"]
+    link = re.search(r"http\S+(?=,)", said)[0]
+    assert console.pages("operator").get(link.removeprefix(console.url)).status_code == 200
     assert publish(job, 2, "--timeout 0").outcome == (3, "waiting")
 
     def approve():

@@ -90,6 +90,9 @@ def test_a_digest_names_a_version_wherever_a_number_does(console):
         assert api.get(f"/skills/echo/versions/{new[:12]}/{route}").status_code == 200
     assert api.get("/skills/echo/compare", params={"old": old, "new": new}).status_code == 200
     assert len(api.get(f"/skills/echo/versions/{new[:12]}/affected").json()["items"]) == 1
+    assert len(api.get("/calls", params={"skill": "echo", "version": new[:12]}).json()["items"]) == 3
+    by_number, by_digest = (api.get("/skills/echo/health", params={"version": name}).json() for name in ("1.0.1", new))
+    assert by_digest["calls"] == by_number["calls"] == 3
     assert "1.0.1 is stable" in invoke(f"activate echo {new[:12]}").stdout
     assert "1.0.0 is stable" in invoke(f"rollback echo --from {new}").stdout
 

@@ -17,17 +17,21 @@ router = Router(tags=["MCP servers"])
 
 class McpImport(ForTeam, McpSource):
     dry_run: bool = Field(False, description="Say what would happen, and store nothing.")
+    replace: bool = Field(True, description="With false, a name that stands for another address is refused.")
 
 
 @router.post("/mcp-servers", auth=ApiKey(Right.PUBLISH, anywhere=True), response=ImportReport)
 def import_mcp_server(request: ApiRequest, body: McpImport) -> ImportReport:
     """Publishes each of the server's tools as a skill, and keeps these terms for refreshes."""
-    return importing.import_source(body, actor=request.auth, team=body.team or None, dry_run=body.dry_run, replace=True)
+    return importing.import_source(
+        body, actor=request.auth, team=body.team or None, dry_run=body.dry_run, replace=body.replace
+    )
 
 
 class McpConfigImport(ForTeam, mcp_config.ConfigChoices):
     config: str | dict[str, Any] = Field(description="The text of an `mcpServers` file, or its JSON.")
     dry_run: bool = Field(False, description="Say what would happen, and store nothing. It starts the servers too.")
+    replace: bool = Field(True, description="With false, a name that stands for another address is refused.")
 
 
 @router.post("/mcp-servers/import-config", auth=ApiKey(Right.OPERATE, anywhere=True), response=ImportReport)
@@ -35,7 +39,12 @@ def import_mcp_config(request: ApiRequest, body: McpConfigImport) -> ImportRepor
     """Imports each server in a file of Claude Desktop, Cursor or VS Code. A `command` runs in the sandbox."""
     text = body.config if isinstance(body.config, str) else json.dumps(body.config)
     return mcp_config.import_config(
-        text.encode(errors="surrogatepass"), body, actor=request.auth, team=body.team or None, dry_run=body.dry_run
+        text.encode(errors="surrogatepass"),
+        body,
+        actor=request.auth,
+        team=body.team or None,
+        dry_run=body.dry_run,
+        replace=body.replace,
     )
 
 

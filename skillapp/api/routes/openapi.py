@@ -19,6 +19,7 @@ router = Router(tags=["Sources"])
 
 class OpenApiImport(ForTeam, OpenApiSource):
     dry_run: bool = Field(False, description="Say what would happen, and store nothing.")
+    replace: bool = Field(True, description="With false, a name that stands for another address is refused.")
 
 
 _FIELDS = OpenApiImport.model_json_schema()
@@ -48,9 +49,14 @@ def import_openapi_document(request: ApiRequest) -> ImportReport:
     if bool(file) == bool(asked.url):
         raise Refusal("Send either a document, as the multipart field `file`, or its `url`.")
     content = file.read(DOCUMENT_BYTES + 1) if file else None
-    source = OpenApiSource(**asked.model_dump(exclude={"dry_run", "team"}))
+    source = OpenApiSource(**asked.model_dump(exclude={"dry_run", "team", "replace"}))
     return import_document(
-        source, actor=request.auth, team=asked.team or None, content=content, dry_run=asked.dry_run, replace=True
+        source,
+        actor=request.auth,
+        team=asked.team or None,
+        content=content,
+        dry_run=asked.dry_run,
+        replace=asked.replace,
     )
 
 

@@ -14,11 +14,12 @@ from skillapp.api.schemas import Error
 from skillapp.calls.payloads import read_json
 from skillapp.errors import Refusal
 from skillapp.models.imports import Import
-from skillapp.publishing.export import zip_version
+from skillapp.publishing.export import export_index, zip_version
 from skillapp.publishing.imports import get_import, known_sources, publish_source, receive_upload, start_import
 from skillapp.publishing.publisher import CHOICES, PublishOptions
 from skillapp.publishing.report import Report
 from skillapp.publishing.sources.files import Repository, Source
+from skillapp.spec.export_index import Index
 from skillapp.spec.sources.source_parsing import parse_git_source
 from skillapp.spec.versions import COMMIT
 
@@ -136,6 +137,12 @@ def list_sources(request: ApiRequest, paging: Query[Paging]) -> Any:
     after = paging.after(int)
     records = (record for record in known_sources(actor=request.auth) if after is None or record.pk < after)
     return paging.page(records, lambda record: record.pk, ImportSummary.model_validate)
+
+
+@router.get("/export", auth=ApiKey(Right.VIEW, anywhere=True), response=Index)
+def read_export_index(request: ApiRequest) -> Index:
+    """The stable version of each skill, as `skills.index.json` lists them. Each version's zip has its files."""
+    return export_index(actor=request.auth)
 
 
 @router.get(

@@ -26,7 +26,11 @@ class WaitingChoice(WithReason):
 
 
 class WaitingRelease(Plan, WaitingChoice):
-    pass
+    repeatable: bool = Field(False, description="A release that was aborted needs a reason not given before.")
+
+
+class WaitingCounts(BaseModel):
+    counts: dict[str, int]
 
 
 class Decline(WithReason):
@@ -67,6 +71,12 @@ def read_waiting(request: ApiRequest, source: str | None = None, team: str = "",
     return waiting.review_waiting(source, actor=request.auth).report(request.auth)
 
 
+@router.get("/waiting/files", auth=VIEWER, response=WaitingCounts)
+def count_waiting_in_files(request: ApiRequest) -> WaitingCounts:
+    """How many versions wait from each folder, file, upload and repository."""
+    return WaitingCounts(counts=waiting.waiting_in_files(actor=request.auth))
+
+
 @router.post("/skills/{name}/decline", auth=ApiKey(Right.OPERATE), response=DeclinedVersion)
 def decline_version(request: ApiRequest, name: str, body: Decline) -> DeclinedVersion:
     """Takes a version out of the inbox. It needs a reason, which the version's publisher is shown."""
@@ -86,6 +96,12 @@ def release_waiting(request: ApiRequest, body: WaitingRelease) -> Outcomes:
     """Starts a gray release of each version, all with the same settings."""
     settings = body.model_dump(include=set(Plan.model_fields), exclude_unset=True)
     done = waiting.release_waiting(
-        body.source, body.seen, settings, actor=request.auth, only=body.only, reason=body.reason
+        body.source,
+        body.seen,
+        settings,
+        actor=request.auth,
+        only=body.only,
+        reason=body.reason,
+        repeatable=body.repeatable,
     )
     return Outcomes(versions=done)

@@ -38,6 +38,7 @@ def import_logs(
             "--map", metavar="FIELD=YOURS", help="Read a field from another, as in timestamp=time. Repeatable."
         ),
     ] = None,
+    team: Annotated[str, typer.Option(help="The team that new skills belong to. A team's key needs none.")] = "",
     url: Url = "",
     key: Key = "",
     as_json: AsJson = False,
@@ -45,7 +46,7 @@ def import_logs(
     """Chart skills that run elsewhere. Good lines are kept, and importing a line again adds nothing."""
     console = connect(url, key)
     with _read_with_progress(file) as lines:
-        report = _import(lines, pairs or [], console)
+        report = _import(lines, pairs or [], team, console)
     if as_json:
         print_json(report)
     else:
@@ -59,6 +60,7 @@ def export_logs(
     format: Annotated[Literal["jsonl", "csv"] | None, typer.Option(help="Default: as the output is named.")] = None,
     skill: str = "",
     version: str = "",
+    team: Annotated[str, typer.Option(help="Only the calls of this team's skills.")] = "",
     outcome: Annotated[list[str] | None, typer.Option(help="May be given more than once.")] = None,
     session_id: str = "",
     user_id: str = "",
@@ -70,7 +72,9 @@ def export_logs(
 ) -> None:
     """Write calls as JSON Lines or CSV, oldest first."""
     given = {"skill": skill, "version": version, "outcome": outcome, "session_id": session_id, "user_id": user_id}
-    chosen = {name: value for name, value in (given | {"from": start, "to": end, "live": live}).items() if value}
+    chosen = {
+        name: value for name, value in (given | {"team": team, "from": start, "to": end, "live": live}).items() if value
+    }
     named_csv = output is not None and output.suffix.lower() == ".csv"
     format = format or ("csv" if named_csv else "jsonl")
 
@@ -109,16 +113,16 @@ def _read_with_progress(file: Path) -> Iterator[BinaryIO]:
         yield lines
 
 
-def _import(lines: BinaryIO, pairs: list[str], console: Console) -> Any:
+def _import(lines: BinaryIO, pairs: list[str], team: str, console: Console) -> Any:
     def here(actor: Actor) -> Any:
         from skillapp.calllog.import_fields import FieldMap
         from skillapp.calllog.importing import import_log
 
         gc.freeze()  # collections would otherwise walk all of Django, for a tenth of the import's time
-        return import_log(lines, actor=actor, names=FieldMap.read(pairs)).summary()
+        return import_log(lines, actor=actor, names=FieldMap.read(pairs), team=team).summary()
 
     body = {"content": iter(lambda: lines.read(256 * 1024), b""), "headers": {"Content-Type": "application/x-ndjson"}}
-    return console.perform(here, "POST", "/logs", expect="failed", params={"map": pairs}, **body)
+    return console.perform(here, "POST", "/logs", expect="failed", params={"map": pairs, "team": team}, **body)
 
 
 def _print_report(report: dict[str, Any], file: Path) -> None:

@@ -1,16 +1,19 @@
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from skillapp.cli.home import open_home
-from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout, warn_first
+from skillapp.access.actor import Actor
+from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout
 from skillapp.cli.publishing import Team, end_with_import
-from skillapp.errors import Refusal
+from skillapp.cli.remote import Console, HomeConsole, Key, Url, connect, route
+from skillapp.cli.sources import forget, import_asking, known_sources, refresh_each
+from skillapp.errors import NotFound, Refusal
 
 if TYPE_CHECKING:
-    from skillapp.access.actor import Actor
+    from skillapp.kinds.mcp.source import McpSource
     from skillapp.publishing.sources.import_report import ImportReport
 
 app = typer.Typer()
@@ -23,7 +26,9 @@ _FILE, _FOLDER = "From an mcpServers file", "[SERVER=]FOLDER"
 @servers.command("import")
 def mcp_import(
     name: Annotated[str | None, typer.Argument(help="What to call the server. It is the group of its skills.")] = None,
-    url: Annotated[str | None, typer.Argument(help="Its Streamable HTTP or SSE endpoint.")] = None,
+    endpoint: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="Its Streamable HTTP or SSE endpoint.")
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(
@@ -57,6 +62,8 @@ def mcp_import(
     replace: Annotated[bool, typer.Option("--replace", help="Do not ask if the name stands for another URL.")] = False,
     team: Team = "",
     dry_run: DryRun = False,
+    url: Url = "",
+    key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Publish each of a server's tools as a skill."""
@@ -66,24 +73,23 @@ def mcp_import(
         )
     if not config and (server or read or write):
         raise typer.BadParameter("--server, --read and --write go with --config FILE.")
+    terms: dict[str, Any] = {"dry_run": dry_run} | ({"team": team} if team else {})
     if config:
+        console = connect(url, key)
         session = None if shared_session is None else "shared" if shared_session else "user"
-        choices = {"servers": server or [], "read": _in_full(read), "write": _in_full(write), "session": session}
-        end_with_import(
-            _import_file(config, choices, team, dry_run=dry_run, replace=replace or not at_terminal()), as_json
-        )
-    if name is None or url is None:
+        folders = {"read": _in_full(read, console), "write": _in_full(write, console)}
+        choices = {"servers": server or [], "session": session} | folders
+        end_with_import(_import_file(config, choices, console, replace=replace or not at_terminal(), **terms), as_json)
+    if name is None or endpoint is None:
         raise typer.BadParameter("Give the server's NAME and URL, or --config FILE.")
-    actor = open_home()
     from pydantic import ValidationError
 
     from skillapp.kinds.mcp.source import McpSource, read_auth, read_headers
-    from skillapp.publishing.sources.importing import OTHER_URL, import_source
 
     try:
         source = McpSource(
             name=name,
-            url=url,
+            url=endpoint,
             headers=read_headers(header or []),
             listing_headers=read_headers(listing_header or []),
             auth=read_auth(auth or []),
@@ -93,16 +99,7 @@ def mcp_import(
         )
     except ValidationError as error:
         raise Refusal.of_validation(error.errors()) from None
-    try:
-        report = import_source(
-            source, actor=actor, team=team or None, dry_run=dry_run, replace=replace or not at_terminal()
-        )
-    except Refusal as refusal:
-        if refusal.code != OTHER_URL:
-            raise
-        warn_first([refusal.message])
-        report = import_source(source, actor=actor, team=team or None, replace=True)
-    end_with_import(report, as_json)
+    end_with_import(import_asking(partial(_import, source, connect(url, key), **terms), replace=replace), as_json)
 
 
 @servers.command("refresh")
@@ -110,27 +107,14 @@ def mcp_refresh(
     name: Annotated[str | None, typer.Argument(show_default="every server")] = None,
     prune: Annotated[bool, typer.Option("--prune", help="Retire the skills that the refresh leaves out.")] = False,
     dry_run: DryRun = False,
+    url: Url = "",
+    key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Import again. A tool that has changed becomes a version that waits for an operator."""
-    actor = open_home()
-    from skillapp.publishing.report import ReportedProblem
-    from skillapp.publishing.sources.import_report import ImportReport
-    from skillapp.publishing.sources.importing import refresh_source
-    from skillapp.publishing.sources.store import list_sources
-
-    whole = ImportReport(dry_run=dry_run)
-    for each in [name] if name else [each.name for each in list_sources(actor=actor) if each.source.startswith("mcp:")]:
-        try:
-            if prune and not dry_run and at_terminal():
-                _ask_before_pruning(each, actor)
-            report = refresh_source(each, actor=actor, prune=prune, dry_run=dry_run)
-        except Refusal as refusal:
-            said = {"message": f"{refusal.message} {refusal.hint}", "reason": refusal.message, "fix": refusal.hint}
-            report = ImportReport(problems=[ReportedProblem.model_validate(said | {"level": "error"})])
-        for field in ("skills", "changed", "retired", "restored", "problems"):
-            getattr(whole, field).extend(getattr(report, field))
-    end_with_import(whole, as_json, changes_only=True)
+    console = connect(url, key)
+    names = [name] if name else [each.name for each in known_sources(console) if each.source.startswith("mcp:")]
+    refresh_each(names, console, prune=prune, dry_run=dry_run, as_json=as_json)
 
 
 @servers.command("folders")
@@ -141,38 +125,40 @@ def mcp_folders(
     remove: Annotated[list[Path] | None, typer.Option(help="Take this folder away.")] = None,
     reason: Reason = "",
     dry_run: DryRun = False,
+    url: Url = "",
+    key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Give a local server folders, or take them away. With no option, show them."""
-    actor = open_home()
-    from skillapp.publishing.sources.local_folders import local_terms, set_folders
-
-    terms = local_terms(name)
-    reads, writes, removed = ({_full_path(each) for each in given or ()} for given in (read, write, remove))
-    if unknown := sorted(removed - {*terms.read, *terms.write}):
+    console = connect(url, key)
+    may_read, may_write = _folders_of(name, console)
+    reads, writes, removed = ({_full_path(each, console) for each in given or ()} for given in (read, write, remove))
+    if unknown := sorted(removed - {*may_read, *may_write}):
         raise typer.BadParameter(f"{name} does not have {unknown[0]}.", param_hint="--remove")
     if named := reads | writes | removed:
-        reads, writes = reads | set(terms.read) - named, writes | set(terms.write) - named
-        report = set_folders(name, [*reads], [*writes], actor=actor, dry_run=dry_run, reason=reason)
-        end_with_import(report, as_json)
+        folders = {"read": sorted(reads | set(may_read) - named), "write": sorted(writes | set(may_write) - named)}
+        end_with_import(_set_folders(name, console, dry_run=dry_run, reason=reason, **folders), as_json)
     if as_json:
-        print_json({"read": terms.read, "write": terms.write})
+        print_json({"read": may_read, "write": may_write})
         return
-    lines = [f"read   {folder}" for folder in terms.read] + [f"write  {folder}" for folder in terms.write]
+    lines = [f"read   {folder}" for folder in may_read] + [f"write  {folder}" for folder in may_write]
     stdout.print("\n".join(lines) or f"{name} has been given no folder.")
 
 
 @servers.command("list")
-def mcp_list(as_json: AsJson = False) -> None:
+def mcp_list(url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Show the servers, and their skills."""
-    actor = open_home()
-    from skillapp.publishing.sources.store import list_servers, list_sources
 
-    found = [each for each in list_sources(actor=actor) if each.source.startswith("mcp:")]
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.sources.store import list_servers
+
+        return list_servers(actor=actor)
+
+    console = connect(url, key)
+    found = [each for each in known_sources(console) if each.source.startswith("mcp:")]
     if as_json:
-        remote = [server.model_dump(mode="json") for server in list_servers(actor=actor)]
         local = [each.model_dump(mode="json") for each in found if each.type != "mcp"]
-        print_json({"servers": remote, "local_servers": local})
+        print_json({"servers": console.items(here, "/mcp-servers"), "local_servers": local})
         return
     for server in found:
         stdout.print(f"{server.name}  {server.address}", style="bold")
@@ -184,42 +170,70 @@ def mcp_list(as_json: AsJson = False) -> None:
 
 
 @servers.command("forget")
-def mcp_forget(name: str, reason: Reason = "") -> None:
+def mcp_forget(name: str, reason: Reason = "", url: Url = "", key: Key = "") -> None:
     """Stop refreshing a server. Its skills stay."""
-    actor = open_home()
-    from skillapp.publishing.sources.store import forget_source
-
-    forget_source(name, actor=actor, reason=reason)
-    stdout.print(f"Forgot {name}. Its skills stay.")
+    forget(name, connect(url, key), reason)
 
 
-def _import_file(file: Path, choices: dict[str, Any], team: str, *, dry_run: bool, replace: bool) -> "ImportReport":
-    actor = open_home()
-    from skillapp.kinds.mcp.config_file import LARGEST_CONFIG, Origin
-    from skillapp.publishing.sources.mcp_config import ConfigChoices, import_config
+def _import(source: "McpSource", console: Console, replace: bool, **terms: Any) -> Any:
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.sources.importing import import_source
+
+        return import_source(source, actor=actor, replace=replace, **terms)
+
+    body = source.model_dump(mode="json") | terms | {"replace": replace}
+    return console.perform(here, "POST", "/mcp-servers", expect="skills", json=body)
+
+
+def _import_file(file: Path, choices: dict[str, Any], console: Console, **terms: Any) -> "ImportReport":
+    """Only the home folder's console may fill in this machine's variables and folders."""
+    from skillapp.kinds.mcp.config_file import LARGEST_CONFIG, Origin, read_entries
+    from skillapp.publishing.sources.import_report import ImportReport
+    from skillapp.spec.parsing.yaml_document import decode
 
     with file.open("rb") as opened:
         data = opened.read(LARGEST_CONFIG + 1)
-    folder = file.absolute().parent
-    origin = Origin(folder.parent if folder.name in (".vscode", ".cursor") else folder, os.environ)
-    return import_config(
-        data, ConfigChoices(**choices), actor=actor, team=team or None, dry_run=dry_run, replace=replace, origin=origin
-    )
+    read_entries(data)
+
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.sources.mcp_config import ConfigChoices, import_config
+
+        folder = file.absolute().parent
+        origin = Origin(folder.parent if folder.name in (".vscode", ".cursor") else folder, os.environ)
+        return import_config(data, ConfigChoices(**choices), actor=actor, origin=origin, **terms)
+
+    body = choices | terms | {"config": decode(data, file.name)}
+    reply = console.perform(here, "POST", "/mcp-servers/import-config", expect="skills", json=body)
+    return ImportReport.model_validate(reply)
 
 
-def _in_full(folders: list[str] | None) -> list[str]:
+def _folders_of(name: str, console: Console) -> tuple[list[str], list[str]]:
+    source = next((each for each in known_sources(console) if each.name == name), None)
+    if source is None:
+        raise NotFound(f"There is no source named {name[:60]!r}.", hint="`skill-console mcp list` shows the servers.")
+    if "command" not in source.terms:
+        raise Refusal("Only a server with a `command` can be given a folder.")
+    return source.terms.get("read", []), source.terms.get("write", [])
+
+
+def _set_folders(name: str, console: Console, **terms: Any) -> "ImportReport":
+    from skillapp.publishing.sources.import_report import ImportReport
+
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.sources.local_folders import set_folders
+
+        return set_folders(name, actor=actor, **terms)
+
+    path = route("mcp-servers", name, "folders")
+    return ImportReport.model_validate(console.perform(here, "PUT", path, expect="skills", json=terms))
+
+
+def _in_full(folders: list[str] | None, console: Console) -> list[str]:
     """A shell leaves `~` and a relative path as they are after `SERVER=`."""
     parts = (("", "", given) if given.startswith("/") else given.rpartition("=") for given in folders or ())
-    return [name + equals + _full_path(Path(folder)) for name, equals, folder in parts]
+    return [name + equals + _full_path(Path(folder), console) for name, equals, folder in parts]
 
 
-def _full_path(folder: Path) -> str:
-    return os.path.normpath(folder.expanduser().absolute())
-
-
-def _ask_before_pruning(name: str, actor: "Actor") -> None:
-    from skillapp.publishing.sources.importing import refresh_source
-
-    preview = refresh_source(name, actor=actor, prune=True, dry_run=True)
-    if preview.retired:
-        warn_first([f"This retires {', '.join(preview.retired)}.", *(problem.message for problem in preview.problems)])
+def _full_path(folder: Path, console: Console) -> str:
+    """With --url a folder is one on the console's machine, so nothing of this one is added to it."""
+    return os.path.normpath(folder.expanduser().absolute() if isinstance(console, HomeConsole) else folder)

@@ -1,17 +1,18 @@
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from skillapp.cli.home import open_home
-from skillapp.cli.output import AsJson, at_terminal, warn_first
+from skillapp.access.actor import Actor
+from skillapp.cli.output import AsJson
 from skillapp.cli.publishing import Team, end_with_import, showing_progress
-from skillapp.cli.remote import Key, RemoteConsole, Url
+from skillapp.cli.remote import Console, Key, Url, connect
+from skillapp.cli.sources import import_asking
 from skillapp.errors import Refusal
 
 if TYPE_CHECKING:
     from skillapp.kinds.http.openapi.source import OpenApiSource
-    from skillapp.publishing.sources.import_report import ImportReport
 
 app = typer.Typer()
 documents = typer.Typer(help="Import an OpenAPI document's operations as skills.", no_args_is_help=True)
@@ -50,10 +51,9 @@ def openapi_import(
         )
     except ValidationError as error:
         raise Refusal.of_validation(error.errors()) from None
-    if url:
-        end_with_import(_send(source, content, RemoteConsole(url, key), team, dry_run), as_json)
-    else:
-        end_with_import(_import_here(source, content, team, dry_run, replace or not at_terminal()), as_json)
+    choices: dict[str, Any] = {"dry_run": dry_run} | ({"team": team} if team else {})
+    send = partial(_import, source, content, connect(url, key), **choices)
+    end_with_import(import_asking(send, replace=replace), as_json)
 
 
 def _read(path: Path) -> bytes:
@@ -66,41 +66,16 @@ def _read(path: Path) -> bytes:
         raise typer.BadParameter(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _import_here(
-    source: "OpenApiSource", content: bytes | None, team: str, dry_run: bool, replace: bool
-) -> "ImportReport":
-    actor = open_home()
-    from skillapp.publishing.sources.importing import OTHER_URL
-    from skillapp.publishing.sources.openapi_import import import_document
+def _import(source: "OpenApiSource", content: bytes | None, console: Console, replace: bool, **choices: Any) -> Any:
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.sources.openapi_import import import_document
 
-    try:
         with showing_progress() as progress:
-            return import_document(
-                source,
-                actor=actor,
-                team=team or None,
-                content=content,
-                dry_run=dry_run,
-                replace=replace,
-                progress=progress,
-            )
-    except Refusal as refusal:
-        if refusal.code != OTHER_URL:
-            raise
-        warn_first([refusal.message])
-    return import_document(source, actor=actor, team=team or None, content=content, replace=True)
+            return import_document(source, actor=actor, content=content, replace=replace, progress=progress, **choices)
 
-
-def _send(
-    source: "OpenApiSource", content: bytes | None, console: RemoteConsole, team: str, dry_run: bool
-) -> "ImportReport":
-    from skillapp.publishing.sources.import_report import ImportReport
-
-    fields = source.model_dump(exclude={"file"}) | {"dry_run": dry_run} | ({"team": team} if team else {})
-    if content is None:
-        reply = console.ask("POST", "/openapi-documents", expect="skills", json=fields)
-    else:
-        fields["headers"] = [f"{name}: {value}" for name, value in source.headers.items()]
-        files = {"file": (source.file, content)}
-        reply = console.ask("POST", "/openapi-documents", expect="skills", data=fields, files=files)
-    return ImportReport.model_validate(reply)
+    fields = source.model_dump(exclude={"file"}) | choices | {"replace": replace}
+    body: dict[str, Any] = {"json": fields}
+    if content is not None:
+        headers = [f"{name}: {value}" for name, value in source.headers.items()]
+        body = {"data": fields | {"headers": headers}, "files": {"file": (source.file, content)}}
+    return console.perform(here, "POST", "/openapi-documents", expect="skills", **body)

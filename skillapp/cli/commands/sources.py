@@ -1,20 +1,17 @@
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
+from skillapp.access.actor import Actor
 from skillapp.cli.commands.rollout import Auto, Percent, Shadow, Steps, plan_settings
-from skillapp.cli.home import open_home
-from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout, warn_first
-from skillapp.cli.publishing import end_with_import, print_line
+from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout
+from skillapp.cli.publishing import print_line
+from skillapp.cli.remote import Console, Key, RemoteConsole, Url, connect
+from skillapp.cli.sources import forget, known_sources, refresh_each
 from skillapp.cli.waiting import print_diffs, print_versions
-from skillapp.errors import Refusal
-
-if TYPE_CHECKING:
-    from skillapp.access.actor import Actor
-    from skillapp.publishing.waiting import Outcome
-    from skillapp.publishing.waiting_report import WaitingReport
+from skillapp.errors import NotFound, Refusal
 
 app = typer.Typer()
 sources = typer.Typer(help="Refresh sources, and put their waiting versions into service.", no_args_is_help=True)
@@ -28,13 +25,16 @@ Yes = Annotated[bool, typer.Option("--yes", help="Print the diffs, and go ahead 
 
 
 @sources.command("list")
-def list_(as_json: AsJson = False) -> None:
+def list_(url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Show each source's state, and what waits."""
-    actor = open_home()
-    from skillapp.publishing.sources.store import list_sources
-    from skillapp.publishing.waiting import waiting_in_files
 
-    found, files = list_sources(actor=actor), waiting_in_files(actor=actor)
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.waiting import waiting_in_files
+
+        return {"counts": waiting_in_files(actor=actor)}
+
+    console = connect(url, key)
+    found, files = known_sources(console), console.perform(here, "GET", "/waiting/files", expect="counts")["counts"]
     if as_json:
         print_json({"sources": [source.model_dump(mode="json") for source in found], "waiting_in_files": files})
         return
@@ -62,46 +62,56 @@ def refresh(
     name: Annotated[str | None, typer.Argument(show_default="every source")] = None,
     prune: Prune = False,
     dry_run: DryRun = False,
+    url: Url = "",
+    key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Import again. A tool that has changed becomes a version that waits for an operator."""
-    actor = open_home()
-    from skillapp.publishing.sources.store import list_sources
-
-    names = [name] if name else [source.name for source in list_sources(actor=actor) if not source.not_refreshed]
-    refresh_each(names, actor, prune=prune, dry_run=dry_run, as_json=as_json)
+    console = connect(url, key)
+    names = [name] if name else [source.name for source in known_sources(console) if not source.not_refreshed]
+    refresh_each(names, console, prune=prune, dry_run=dry_run, as_json=as_json)
 
 
-@sources.command()
-def forget(name: str, reason: Reason = "") -> None:
+@sources.command("forget")
+def forget_source(name: str, reason: Reason = "", url: Url = "", key: Key = "") -> None:
     """Stop refreshing a source. Its skills stay."""
-    actor = open_home()
-    from skillapp.publishing.sources.store import forget_source
-
-    forget_source(name, actor=actor, reason=reason)
-    stdout.print(f"Forgot {name}. Its skills stay.")
+    forget(name, connect(url, key), reason)
 
 
 @sources.command()
-def waiting(source: Place, as_json: AsJson = False) -> None:
+def waiting(source: Place, url: Url = "", key: Key = "", as_json: AsJson = False) -> None:
     """Show the waiting versions of a source, folder or file, with their diffs."""
-    report = _review(source, open_home())
+    report = _review(source, connect(url, key))
     if as_json:
-        print_json(report.model_dump(mode="json"))
+        print_json(report)
     else:
         _print_review(report)
 
 
 @sources.command()
 def activate(
-    source: Place, only: Only = None, seen: Seen = "", yes: Yes = False, reason: Reason = "", as_json: AsJson = False
+    source: Place,
+    only: Only = None,
+    seen: Seen = "",
+    yes: Yes = False,
+    reason: Reason = "",
+    url: Url = "",
+    key: Key = "",
+    as_json: AsJson = False,
 ) -> None:
     """Give every call to the waiting versions of a source, folder or file."""
-    actor = open_home()
-    from skillapp.publishing.waiting import activate_waiting
+    console = connect(url, key)
+    terms = _agreed(source, console, seen, yes, as_json)
+    terms |= {"only": only or None, "reason": reason}
 
-    agreed = _agreed(source, actor, seen, yes, as_json)
-    _end_with(activate_waiting(*agreed, actor=actor, only=only or None, reason=reason), "activated", as_json)
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.waiting import activate_waiting
+
+        return {"versions": activate_waiting(actor=actor, **terms)}
+
+    _end_with(
+        lambda: console.perform(here, "POST", "/waiting/activate", expect="versions", json=terms), "activated", as_json
+    )
 
 
 @sources.command()
@@ -116,82 +126,97 @@ def release(
     seen: Seen = "",
     yes: Yes = False,
     reason: Reason = "",
+    url: Url = "",
+    key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Start a gray release of each waiting version of a source, folder or file."""
-    actor = open_home()
-    from skillapp.publishing.waiting import release_waiting
+    settings, console = plan_settings(context), connect(url, key)
+    terms = _agreed(source, console, seen, yes, as_json)
+    terms |= {"only": only or None, "reason": reason, "repeatable": True}
 
-    settings, agreed = plan_settings(context), _agreed(source, actor, seen, yes, as_json)
-    _end_with(release_waiting(*agreed, settings, actor=actor, only=only or None, reason=reason), "releasing", as_json)
+    def here(actor: Actor) -> Any:
+        from skillapp.publishing.waiting import release_waiting
+
+        return {"versions": release_waiting(settings=settings, actor=actor, **terms)}
+
+    body = settings | terms
+    _end_with(
+        lambda: console.perform(here, "POST", "/waiting/release", expect="versions", json=body), "releasing", as_json
+    )
 
 
-def refresh_each(names: list[str], actor: "Actor", *, prune: bool, dry_run: bool, as_json: bool) -> None:
-    """A source that is down is an error in the report, and the others are still refreshed."""
-    from skillapp.publishing.report import ReportedProblem
-    from skillapp.publishing.sources.import_report import ImportReport
-    from skillapp.publishing.sources.importing import refresh_source
+def _review(source: str, console: Console) -> Any:
+    def ask(place: str) -> Any:
+        def here(actor: Actor) -> Any:
+            from skillapp.publishing.waiting import review_waiting
 
-    whole = ImportReport(dry_run=dry_run)
-    for name in names:
+            return review_waiting(place, actor=actor).report(actor)
+
+        return console.perform(here, "GET", "/waiting", expect="seen", params={"source": place})
+
+    refusals = []
+    for place in _places(source, console):
         try:
-            if prune and not dry_run and at_terminal():
-                plan = refresh_source(name, actor=actor, prune=True, dry_run=True)
-                if plan.retired:
-                    warn_first([f"This retires {', '.join(plan.retired)}.", *(each.message for each in plan.problems)])
-            report = refresh_source(name, actor=actor, prune=prune, dry_run=dry_run)
+            return ask(place)
         except Refusal as refusal:
-            said = {"message": f"{refusal.message} {refusal.hint}", "reason": refusal.message, "fix": refusal.hint}
-            report = ImportReport(problems=[ReportedProblem.model_validate(said | {"level": "error"})])
-        for field in ("skills", "changed", "retired", "restored", "problems"):
-            getattr(whole, field).extend(getattr(report, field))
-    end_with_import(whole, as_json, changes_only=True)
+            if refusal.code != NotFound.code:
+                raise
+            refusals.append(refusal)
+    raise refusals[0]
 
 
-def _review(source: str, actor: "Actor") -> "WaitingReport":
+def _places(source: str, console: Console) -> Iterator[str]:
     """A source's name wins over a folder that is called the same, and that wins over an upload."""
-    from skillapp.errors import NotFound
-    from skillapp.publishing.waiting import review_waiting
+    from skillapp.cli.sending import label_of
     from skillapp.spec.sources.source_parsing import looks_like_git, parse_git_source
 
-    try:
-        return review_waiting(source, actor=actor).report(actor)
-    except NotFound:
-        if not source:
-            raise
-        place = parse_git_source(source).identity if looks_like_git(source) else str(Path(source).resolve())
-        with suppress(NotFound):
-            return review_waiting(place, actor=actor).report(actor)
-        with suppress(NotFound):
-            return review_waiting(f"upload:{source}", actor=actor).report(actor)
-        raise
+    yield source
+    if not source:
+        return
+    if looks_like_git(source):
+        yield parse_git_source(source).identity
+    elif isinstance(console, RemoteConsole):
+        yield f"upload:{label_of(Path(source).resolve())}"
+    else:
+        yield str(Path(source).resolve())
+    yield f"upload:{source}"
 
 
-def _agreed(source: str, actor: "Actor", seen: str, yes: bool, as_json: bool) -> tuple[str | None, str]:
-    report = _review(source, actor)
-    if seen or not report.versions:
-        return report.source, seen
+def _agreed(source: str, console: Console, seen: str, yes: bool, as_json: bool) -> dict[str, Any]:
+    report = _review(source, console)
+    if seen or not report["versions"]:
+        return {"source": report["source"], "seen": seen}
     if not (yes and as_json):
         _print_review(report)
     if not (yes or at_terminal()):
-        raise Refusal("Nothing was done.", hint=f"Read the diffs, and then add --seen {report.seen}.")
+        raise Refusal("Nothing was done.", hint=f"Read the diffs, and then add --seen {report['seen']}.")
     if not yes:
         typer.confirm("Go ahead?", abort=True, err=True)
-    return report.source, report.seen
+    return {"source": report["source"], "seen": report["seen"]}
 
 
-def _print_review(report: "WaitingReport") -> None:
-    print_versions(shown := report.model_dump(mode="json"))
-    print_diffs(shown)
-    print_line(f"seen: {report.seen}" if report.versions else f"No version of {report.source} waits.")
+def _print_review(report: dict[str, Any]) -> None:
+    print_versions(report)
+    print_diffs(report)
+    print_line(f"seen: {report['seen']}" if report["versions"] else f"No version of {report['source']} waits.")
 
 
-def _end_with(outcomes: "list[Outcome]", done: str, as_json: bool) -> None:
+def _end_with(change: Callable[[], Any], done: str, as_json: bool) -> None:
+    """That nothing waits is no failure, since a job that is run again finds its work done."""
+    try:
+        outcomes = change()["versions"]
+    except Refusal as refusal:
+        if refusal.code != "NOTHING_WAITS":
+            raise
+        outcomes = []
+        if not as_json:
+            print_line(refusal.message)
     if as_json:
-        print_json({"versions": [each.model_dump(mode="json") for each in outcomes]})
+        print_json({"versions": outcomes})
     for each in [] if as_json else outcomes:
-        if each.error:
-            print_line(f"refused   {each.skill} {each.version}: {each.error}", "refused")
+        if each["error"]:
+            print_line(f"refused   {each['skill']} {each['version']}: {each['error']}", "refused")
         else:
-            print_line(f"{done} {each.skill} {each.version}", "published")
-    raise typer.Exit(int(any(each.error for each in outcomes)))
+            print_line(f"{done} {each['skill']} {each['version']}", "published")
+    raise typer.Exit(int(any(each["error"] for each in outcomes)))

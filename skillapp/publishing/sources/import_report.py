@@ -5,6 +5,9 @@ from pydantic import Field
 from skillapp.publishing.report import CONSEQUENCES, Report, ReportedProblem
 from skillapp.spec.diagnostics import Problem
 
+OTHER_URL = "MCP_SERVER_EXISTS"
+"""The code of the refusal to let a source's name stand for another address."""
+
 
 class ImportReport(Report):
     changed: list[str] = Field(default=[], description="The skills that were there before, and got a new version.")

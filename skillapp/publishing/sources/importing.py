@@ -21,7 +21,7 @@ from skillapp.publishing.publish import new_publisher
 from skillapp.publishing.publisher import PublishOptions
 from skillapp.publishing.report import Progress, Published, ReportedProblem, ReportedSkill
 from skillapp.publishing.sources.base import Definition, Offer, SourceType, Terms
-from skillapp.publishing.sources.import_report import ImportReport, warning
+from skillapp.publishing.sources.import_report import OTHER_URL, ImportReport, warning
 from skillapp.publishing.sources.registry import source_label, type_of
 from skillapp.publishing.sources.store import (
     Leftovers,
@@ -39,7 +39,6 @@ from skillapp.spec.diagnostics import Problem, has_errors
 from skillapp.spec.model import name_key
 from skillapp.spec.sources.tree import Tree
 
-OTHER_URL = "MCP_SERVER_EXISTS"
 REPLACES = "replaces"
 """The rule of a dry run's warning that the name stands for another address."""
 

@@ -7,13 +7,12 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
-from pydantic import BaseModel, Field
 
 from skillapp.access.actor import SYSTEM, Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize
 from skillapp.access.teams import team_for_new, teams_allowed
-from skillapp.config.message import Message, Text, joined
+from skillapp.config.message import Message, joined
 from skillapp.errors import Forbidden, NotFound, Refusal
 from skillapp.kinds.mcp.source import McpSource, is_server_name
 from skillapp.models.catalog import Skill, Version
@@ -22,6 +21,7 @@ from skillapp.models.sources import Source
 from skillapp.publishing.ownership import of_team
 from skillapp.publishing.sources.base import Terms
 from skillapp.publishing.sources.import_report import ImportReport
+from skillapp.publishing.sources.known_source import ImportedSkill, KnownSource
 from skillapp.publishing.sources.registry import SOURCE_TYPES, source_label, type_of
 from skillapp.publishing.waiting import skills_of_source, waiting_from
 
@@ -33,57 +33,6 @@ class Leftovers:
     gone: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, for each one whose tool is still there."""
-
-
-class ImportedSkill(BaseModel):
-    name: str
-    version: str | None = Field(description="The one in service.")
-    waiting: str | None = Field(description="The version that waits for an operator.")
-    canary: str | None = Field(default=None, description="The version that is being gray-released.")
-
-
-class KnownSource(BaseModel):
-    name: str
-    type: str
-    team: str = Field(description="The team that it and its skills belong to. Empty for none.")
-    source: str = Field(description="What its skills hold as their source.")
-    address: str
-    terms: dict[str, Any] = Field(description="How it is read.")
-    imported_by: str
-    imported_at: datetime = Field(description="When it was last read.")
-    tried_at: datetime
-    error: Text = Field(description="Why the last refresh failed. Empty if it did not.")
-    not_refreshed: Text = Field(description="Why it cannot be refreshed. Empty if it can.")
-    gone: list[str] = Field(description="Its skills that it no longer offers. They serve until they are pruned.")
-    left_out: dict[str, Text] = Field(
-        description="Why a skill whose tool is still there is no longer imported. It serves until it is retired."
-    )
-    packages: list[str] = Field(description="The versions of a local server's packages that its stable skills run.")
-    refused: dict[str, Text] = Field(description="Why a tool could not be imported, by the name of its skill.")
-    skills: list[ImportedSkill]
-
-    @property
-    def waiting(self) -> list[ImportedSkill]:
-        return [skill for skill in self.skills if skill.waiting]
-
-    @property
-    def releasing(self) -> list[ImportedSkill]:
-        return [skill for skill in self.skills if skill.canary]
-
-    @property
-    def refusals(self) -> list[tuple[str, str]]:
-        """A template cannot ask `refused` for its items, since a skill may be named `items`."""
-        return list(self.refused.items())
-
-    @property
-    def leftovers(self) -> list[tuple[str, str]]:
-        return list(self.left_out.items())
-
-    @property
-    def package_notes(self) -> list[str]:
-        idle = [package for package in self.terms.get("packages", []) if package not in self.packages]
-        notes: list[str] = [Message("It runs {packages}.", packages=", ".join(self.packages))] if self.packages else []
-        return notes + ([Message("The last import installed {packages}.", packages=", ".join(idle))] if idle else [])
 
 
 class KnownServer(McpSource):
