@@ -23,6 +23,11 @@ def listed_skills(snapshot: Snapshot, actor: Actor) -> Iterator[ServedSkill]:
             yield skill
 
 
+def reads_instructions(skill: ServedSkill, actor: Actor) -> bool:
+    """Another team is given a skill's body and files only if any agent key would be."""
+    return not (skill.private and actor.teams) or allowed(actor, Right.VIEW, skill)
+
+
 def summary(skill: ServedSkill, version: ServedVersion, *, has_user_id: bool) -> dict[str, Any]:
     spec = version.spec
     return {
@@ -38,6 +43,7 @@ def summary(skill: ServedSkill, version: ServedVersion, *, has_user_id: bool) ->
         "group": spec.group,
         "tags": spec.tags,
         "visibility": spec.visibility,
+        "team": skill.team,
     }
 
 

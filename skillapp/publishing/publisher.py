@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import authorize
 from skillapp.access.policy_store import read_policy
 from skillapp.access.teams import team_of_skill
 from skillapp.catalog.dependents import check_dependents, stranded_workflows
@@ -65,8 +66,12 @@ class PublishOptions:
     commit: str = ""
     """The commit that the whole source was made from, for one that does not say so itself."""
 
+    @property
+    def right(self) -> Right:
+        return Right.OPERATE if self.activate or self.prune else Right.PUBLISH
+
     def require_right(self, actor: Actor) -> Ownership:
-        return Ownership.of(actor, Right.OPERATE if self.activate or self.prune else Right.PUBLISH, self.team)
+        return Ownership.of(actor, self.right, self.team)
 
 
 class Publisher:
@@ -111,8 +116,6 @@ class Publisher:
             _require_found(self.options.only or (), [one.name for one in found])
         selected = self._selected(found)
         results = list(self._publish_all(tree, selected, finder.exported, progress))
-        if results and len(self._forbidden) == len(results):
-            raise self._forbidden[0]
         chosen = {one.name for one in selected}
         left_out = [one for one in found if one.name not in chosen]
         gone = self._gone(tree, results, left_out) if whole or self.options.prune else []
@@ -152,6 +155,8 @@ class Publisher:
                     if result.status == "refused":
                         self._validator.forget(one.spec.name)
                     yield result
+        if found and len(self._forbidden) == len(found):
+            raise self._forbidden[0]
 
     @contextmanager
     def _announcing(self) -> Iterator[None]:
@@ -188,6 +193,8 @@ class Publisher:
         """Raises `Forbidden` for another team's name, before anything of that skill is read."""
         found, spec = candidate.found, candidate.spec
         team = self.ownership.team_for(spec.name, replaces_sample=not candidate.sample)
+        actor = acting_on(spec.name, team, self.actor)
+        authorize(actor, self.options.right, spec.name)
         self._teams.add(team)
         result = Published(
             spec.name, found.path, "refused", spec.version or None, spec.kind, digest=candidate.content_digest
@@ -220,7 +227,7 @@ class Publisher:
                 result.status, result.version = "unchanged" if version else "published", stored.number
                 result.digest, result.commit = stored.content_digest, stored.commit
                 self._unannounced += [] if version else [stored]
-                self._activate_or_explain(stored, result, acting_on(spec.name, team, self.actor))
+                self._activate_or_explain(stored, result, actor)
                 result.state = "stable" if result.stable else state_of(stored)
                 if version and not result.stable:
                     said = Message("These are the files of {number}.", number=stored.number)

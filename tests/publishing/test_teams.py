@@ -9,6 +9,7 @@ from skillapp.access.secrets import set_secret
 from skillapp.access.teams import team_of_skill
 from skillapp.access.users import actor_of_user
 from skillapp.errors import Refusal
+from skillapp.models.calls import Call
 from skillapp.models.catalog import LoggedSkill, Skill, Version
 from skillapp.models.sources import Source
 from skillapp.publishing.publisher import Publisher
@@ -159,5 +160,10 @@ def test_a_workflow_is_granted_no_other_teams_private_skill(console, keys):
     billing.patch("/skills/refund", json={"visibility": "private"})
     send(billing, skill_files("later", visibility="private"))
     assert support.get("/skills/flow/settings").json()["grants"] == []
+    send(support, skill_files("failing", "def run(params):\n    raise OSError\n", effects="read", fallback="ledger"))
+    for api in (support, console.api("agent", team="support")):
+        assert not any(api.post(f"/skills/{name}/invoke", json={}).json()["success"] for name in ("flow", "failing"))
+    assert not Call.objects.filter(skill__in=["refund", "ledger"], outcome="ok").exists()
+    assert console.call("failing")["skill"] == "ledger"
     assert console.api().patch("/skills/flow", json={"grants": ["ledger"]}).json()["grants"] == ["ledger"]
     assert support.patch("/skills/flow", json={"grants": ["ledger", "flow"]}).status_code == 200

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from skillapp.access.actor import Actor
 from skillapp.models.access import AuditEntry
 from skillapp.models.catalog import Skill
 from skillapp.models.imports import Import
@@ -85,7 +86,7 @@ def test_an_error_that_several_skills_share_is_folded_after_the_first(console):
 
 
 def test_a_forms_error_sets_what_is_between_backticks_as_code():
-    form = SourceForm({})
+    form = SourceForm({}, actor=Actor("ana", None))
     form.add_error("url", "Give `<b>` a value.")
     assert "Give <code>&lt;b&gt;</code> a value." in form["url"].as_field_group()
 

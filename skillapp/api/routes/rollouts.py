@@ -5,6 +5,7 @@ from pydantic import Field
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
+from skillapp.access.teams import in_teams, require_team, skills_allowed
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
 from skillapp.api.schemas import WithReason
@@ -19,7 +20,7 @@ from skillapp.releases.report_schema import RolloutDetail, RolloutReport
 from skillapp.runtime.current import current_runtime
 
 router = Router(tags=["Releases"])
-OPERATOR, VIEWER = ApiKey(Right.OPERATE), ApiKey(Right.VIEW)
+OPERATOR, VIEWER = ApiKey(Right.OPERATE), ApiKey(Right.VIEW, anywhere=True)
 NO_REASON = WithReason()
 
 
@@ -62,6 +63,7 @@ class StartedRollout(RolloutDetail):
 
 class RolloutListing(Paging):
     skill: str | None = None
+    team: str | None = None
     state: Literal["running", "promoted", "aborted"] | None = None
 
 
@@ -131,6 +133,10 @@ def list_rollouts(request: ApiRequest, listing: Query[RolloutListing]) -> dict[s
     """Newest first."""
     wanted = {"skill__name": listing.skill and storable(listing.skill), "state": listing.state}
     rows = queries.rollouts().filter(**{column: value for column, value in wanted.items() if value})
+    rows = rows.filter(skills_allowed(request.auth, Right.VIEW, "skill__name"))
+    if listing.team:
+        require_team(listing.team)
+        rows = rows.filter(in_teams([listing.team], "skill__name"))
     if (after := listing.after(int)) is not None:
         rows = rows.filter(pk__lt=after)
     return listing.page(rows[: listing.limit + 1], key=lambda rollout: rollout.pk, show=report)

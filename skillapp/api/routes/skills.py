@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.authorization import allowed
+from skillapp.access.teams import team_of_skill
 from skillapp.api.auth import ApiKey, ApiRequest, asker_of
 from skillapp.api.paging import Page, Paging
 from skillapp.api.schemas import CallerQuery, WithReason
@@ -14,7 +15,7 @@ from skillapp.calls.routing import version_to_show
 from skillapp.catalog import lifecycle
 from skillapp.catalog.change_warnings import ChangeKind, warnings_before
 from skillapp.catalog.dependents import stopping_warnings, version_warnings
-from skillapp.catalog.descriptions import details, listed_skills, summary
+from skillapp.catalog.descriptions import details, listed_skills, reads_instructions, summary
 from skillapp.catalog.live_catalog import served_version
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.lookup import get_skill, shown_version
@@ -52,6 +53,7 @@ class SkillSummary(BaseModel):
     group: str
     tags: list[str]
     visibility: str
+    team: str = Field(description="The team that it belongs to. Empty for none.")
 
 
 class SkillDetails(SkillSummary):
@@ -73,6 +75,7 @@ class SkillState(BaseModel):
     retired: bool
     published: bool = Field(True, description="It is false for a skill that is known only from logs.")
     version: str | None = Field(description="The stable version.")
+    team: str
     owner: str
     overrides: dict[str, Any]
     variables: dict[str, str]
@@ -105,6 +108,7 @@ class VersionSummary(BaseModel):
 class Listing(CallerQuery, Paging):
     kind: KindName | None = None
     group: str | None = None
+    team: str | None = None
     tag: str | None = None
     enabled: bool | None = None
 
@@ -139,7 +143,7 @@ def list_skills(request: ApiRequest, listing: Query[Listing]) -> dict[str, Any]:
     rows = (
         summary(skill, _version_for(skill, request.auth, caller), has_user_id=bool(caller.user_id)) for skill in skills
     )
-    wanted = listing.model_dump(include={"kind", "group", "enabled"}, exclude_none=True).items()
+    wanted = listing.model_dump(include={"kind", "group", "team", "enabled"}, exclude_none=True).items()
     matching = (row for row in rows if wanted <= row.items() and (listing.tag is None or listing.tag in row["tags"]))
     return listing.page(matching, key=lambda row: row["name"], show=dict)
 
@@ -151,7 +155,8 @@ def read_skill(request: ApiRequest, name: str, given: Query[CallerQuery]) -> dic
     version = _version_for(skill, request.auth, caller)
     if request.auth.role is Role.AGENT:
         count_read(version, request.auth)
-    return details(skill, version, has_user_id=bool(caller.user_id))
+    withheld = {} if reads_instructions(skill, request.auth) else {"body": ""}
+    return details(skill, version, has_user_id=bool(caller.user_id)) | withheld
 
 
 @router.get("/skills/{name}/settings", auth=ApiKey(Right.VIEW), response=SkillState)
@@ -229,6 +234,10 @@ def _version_for(skill: ServedSkill, actor: Actor, caller: Caller) -> ServedVers
 
 
 def _state(name: str) -> dict[str, Any]:
+    return _settings(name) | {"team": team_of_skill(name)}
+
+
+def _settings(name: str) -> dict[str, Any]:
     if logged := find_logged_skill(name):
         overrides = {"group": logged.group} if logged.group else {}
         return vars(Skill()) | vars(logged) | {"published": False, "version": None, "overrides": overrides}
