@@ -11,6 +11,7 @@ from skillapp.models.agent import Dispatch, Evaluation
 from skillapp.models.calls import Call
 from tests.agent.endpoint import Raw, call, dispatches
 from tests.agent.shop import publish, track_order, weather
+from tests.cli.conftest import invoke
 from tests.console import eventually, run_command, write_files
 
 CASES = [
@@ -157,3 +158,14 @@ def test_the_model_gate_works_on_a_folder(model, tmp_path):
     done = run_command("test", tmp_path, "--gate", "model", "--json")
     statuses = {skill["name"]: skill["gates"][0]["status"] for skill in json.loads(done.stdout)["skills"]}
     assert statuses == {"weather": "warning", "track_order": "failed"}
+
+
+def test_the_command_runs_the_cases_on_another_console(console, model, tmp_path):
+    publish(console, track_order(), weather())
+    model.script(*FIRST)
+    write_files(tmp_path, {"mine.json": json.dumps(CASES)})
+    remote = ["--url", console.url, "--key", console.key("author")]
+    done = invoke(f"evaluate {tmp_path}/mine.json --min 0.6", *remote)
+    assert (done.exit_code, done.stderr.count("FAIL"), done.stderr.count("pass")) == (1, 2, 2)
+    assert "Right skill      3 of 4 (75.0%)" in done.stdout
+    assert invoke(f"evaluate {tmp_path}/mine.json --try weather@9", *remote).exception.code == "VERSION_NOT_FOUND"

@@ -30,7 +30,6 @@ WITHOUT_URL = {
     "restore": DISK,
     "user password": RECOVERY,
     "user recover": RECOVERY,
-    "evaluate": "It asks the model that this machine's settings name, and no route runs an evaluation.",
 }
 
 
