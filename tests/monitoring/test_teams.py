@@ -1,6 +1,8 @@
 """A team's alerts and review go to its own channels, and tell nothing of another team's skills."""
 
 import json
+import re
+from html import unescape
 
 import pytest
 from django.db import connection
@@ -12,6 +14,7 @@ from skillapp.calllog.storage import write_records
 from skillapp.catalog.notices import notify_team
 from skillapp.models.agent import Dispatch
 from skillapp.models.alerts import Alert, AlertRule, Channel, Delivery, Silence
+from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill
 from skillapp.models.sources import Source
 from skillapp.monitoring.alerts.channels import change_channel, create_channel
@@ -21,6 +24,7 @@ from skillapp.monitoring.alerts.rules import all_rules, change_rule, create_rule
 from skillapp.monitoring.review.weekly import send_due_review
 from tests.calllog.records import record
 from tests.console import ADMIN
+from tests.figures import untrue_figures
 from tests.health.clock import Clock
 from tests.monitoring.alerts.receivers import receiving
 from tests.pages import form_values
@@ -280,6 +284,20 @@ def test_a_review_has_only_figures_of_skills_that_its_reader_may_not_view(scene,
 
     scene.clock.advance(days=7)
     assert markers(billing.get("/reviews/this").text) == {"refund"}  # in the follow-up
+
+
+def test_a_members_review_leads_only_to_pages_that_open_and_agree_with_it(scene, console):
+    scene.heard()
+    ana = console.pages(console.member("ana", billing="operator"))
+    for path in ("/review/?week=this", "/review/?week=this&team=@all", "/alerts/"):
+        text = ana.get(path).text
+        links = set(map(unescape, re.findall(r'href="(/(?:calls|skills|review/sample)/[^"]+)"', text)))
+        assert links
+        assert [link for link in links if ana.get(link).status_code != 200] == []
+    assert untrue_figures(console.pages("viewer").get("/review/?week=this&team=billing").text) == []
+    calls = {skill: Call.objects.filter(skill=skill).first().id for skill in ("refund", "parcel")}
+    marked = [ana.post("/review/sample/mark/", {"call": id, "mark": "right"}).status_code for id in calls.values()]
+    assert marked == [200, 403]
 
 
 def test_a_teams_review_has_the_dispatches_and_chains_of_its_own_skills(scene, console):
