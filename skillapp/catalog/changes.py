@@ -22,7 +22,18 @@ from skillapp.errors import Conflict
 from skillapp.models.catalog import Skill
 from skillapp.models.fields import storable
 
-_AUDITED = ("enabled", "retired", "owner", "overrides", "variables", "fault_codes", "log_payloads", "pinned", "grants")
+_AUDITED = (
+    "enabled",
+    "retired",
+    "owner",
+    "overrides",
+    "variables",
+    "fault_codes",
+    "log_payloads",
+    "pinned",
+    "grants",
+    "agent_grants",
+)
 
 
 @dataclass
@@ -73,6 +84,7 @@ def withdraw_grants(workflow: str, names: Collection[str]) -> None:
     reason = f"These are now another team's private skills: {', '.join(names)}."
     with changing_skill(workflow, "skill.configure", actor=SYSTEM, reason=reason) as change:
         change.skill.grants = [name for name in change.skill.grants if name not in names]
+        change.skill.agent_grants = [name for name in change.skill.agent_grants if name not in names]
 
 
 def _state(skill: Skill) -> dict[str, Any]:

@@ -22,6 +22,12 @@ def require_grantable(workflow: Skill, grants: Iterable[str], actor: Actor) -> N
         ).at("grants")
 
 
+def for_agents_alone(workflow: Skill, grants: Iterable[str], actor: Actor) -> list[str]:
+    """Returns the grants that nobody who may call them has saved. A team cannot give its members more than it has."""
+    agreed = set(workflow.grants).difference(workflow.agent_grants)
+    return [name for name in grants if name not in agreed and not allowed(actor, Right.CALL, name)]
+
+
 def others_private(names: Iterable[str], team: str) -> list[str]:
     """A workflow of no team is run by those who have a role over the whole console, so no skill is another's to it."""
     private = Skill.objects.filter(name__in=list(names), private=True).values_list("name", flat=True)

@@ -111,6 +111,7 @@ def _served_skill(skill: Skill, rollout: Rollout | None, team: str) -> ServedSki
         fault_codes=frozenset(skill.fault_codes),
         log_payloads=skill.log_payloads,
         grants=frozenset(skill.grants),
+        agent_grants=frozenset(skill.agent_grants),
         team=team,
     )
 

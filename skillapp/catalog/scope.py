@@ -95,4 +95,5 @@ def with_grants(actor: Actor, workflow: ServedSkill) -> Actor:
     if not workflow.grants:
         return actor
     beyond = actor.beyond_team and actor.beyond_team._replace(skills=actor.beyond_team.skills | workflow.grants)
-    return dataclasses.replace(actor, granted=actor.granted | workflow.grants, beyond_team=beyond)
+    grants = workflow.grants - workflow.agent_grants if actor.teams else workflow.grants
+    return dataclasses.replace(actor, granted=actor.granted | grants, beyond_team=beyond)

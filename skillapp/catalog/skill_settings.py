@@ -8,7 +8,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.access.secrets import VARIABLE_NAME
 from skillapp.catalog.changes import changing_skill
-from skillapp.catalog.grants import require_grantable
+from skillapp.catalog.grants import for_agents_alone, require_grantable
 from skillapp.catalog.logged_skills import configure_logged_skill
 from skillapp.config.message import Message
 from skillapp.errors import Refusal
@@ -64,6 +64,8 @@ def configure_skill(name: str, *, actor: Actor, reason: str = "", seen: int | No
         if parameter := values.get("user_parameter"):
             _require_parameter(change.skill, parameter)
         require_grantable(change.skill, values.get("grants", ()), actor)
+        if "grants" in values:
+            change.skill.agent_grants = for_agents_alone(change.skill, values["grants"], actor)
         for setting, value in values.items():
             if setting not in Overrides.model_fields:
                 setattr(change.skill, setting, value)

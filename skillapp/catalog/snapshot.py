@@ -75,6 +75,8 @@ class ServedSkill:
     log_payloads: bool = True
     grants: frozenset[str] = frozenset()
     """For a workflow: skills that its steps may call for any key."""
+    agent_grants: frozenset[str] = frozenset()
+    """Those of them that do not hold for a role in a team."""
     team: str = ""
 
     def seen_by(self, actor: Actor) -> bool:

@@ -40,6 +40,7 @@ class Skill(models.Model):
     log_payloads = models.BooleanField(default=True)
     pinned = models.BooleanField(default=False)
     grants = JSONText(default=list)  # for a workflow: skills that its steps may call for any key
+    agent_grants = JSONText(default=list)  # those of them that hold for agents alone: see catalog/grants.py
 
     # Copied from the stable version (else the newest) with its overrides, so that lists read one table.
     kind = models.CharField(max_length=16)

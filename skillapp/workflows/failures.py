@@ -26,7 +26,7 @@ def barred_step(step: str, workflow: str, actor: Actor) -> Forbidden:
                 workflow=workflow,
                 name=actor.name,
             ),
-            hint=Message("Nothing ran. Have an operator grant the workflow its steps."),
+            hint=Message("Nothing ran. Have an operator who may call that skill grant it to the workflow."),
         )
     message = f'Step "{step}" of {workflow} uses a skill outside the scope of the key {actor.name}.'
     return Forbidden(message, hint="Nothing ran. Widen the key, or have an operator grant the workflow its steps.")

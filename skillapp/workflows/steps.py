@@ -108,7 +108,7 @@ class StepCaller:
             raise Conflict(f"{step.skill} is retired or was removed.", code="SKILL_NOT_FOUND", hint=hint)
         if not allowed(self.actor, Right.CALL, skill):
             if self.actor.teams:
-                hint = "Have an operator grant the workflow its steps."
+                hint = "Have an operator who may call it grant it to the workflow."
                 raise Forbidden(f"{self.actor.name} may not call its skill.", hint=hint)
             hint = "Widen the key, or have an operator grant the workflow its steps."
             raise Forbidden(f"Its skill is outside the scope of the key {self.actor.name}.", hint=hint)

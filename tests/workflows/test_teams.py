@@ -37,7 +37,13 @@ def test_a_team_runs_another_teams_step_only_by_a_grant(console, teams):
     assert not Call.objects.filter(skill="theirs").exists()
     assert shop.get("/skills/flow").status_code == 200
 
+    assert shop.patch("/skills/flow", json={"grants": ["theirs"]}).status_code == 200
+    assert invoke(shop)["error"]["code"] == "FORBIDDEN"
+    assert invoke(console.api("agent", skills=["flow"]))["success"]
+    assert "theirs (for agent keys only)" in console.pages().get("/skills/flow/workflow/").text
+
     configure_skill("flow", actor=ADMIN, grants=["theirs"])
+    assert shop.patch("/skills/flow", json={"grants": ["ours", "theirs"]}).status_code == 200
     assert invoke(shop)["success"]
     assert offered(shop) == ["flow", "ours"]
     assert invoke(shop, "theirs")["error"]["code"] == "FORBIDDEN"

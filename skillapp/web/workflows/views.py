@@ -15,6 +15,7 @@ from skillapp.access.actor import Right
 from skillapp.access.authorization import allowed
 from skillapp.access.teams import skills_allowed
 from skillapp.calls.payloads import read_json
+from skillapp.catalog.grants import for_agents_alone
 from skillapp.catalog.lookup import get_skill
 from skillapp.catalog.scope import StepScope
 from skillapp.catalog.skill_settings import configure_skill
@@ -47,9 +48,11 @@ class GrantsForm(ChangesForm):
         super().__init__(data, initial={"grant": sorted(skill.grants)})
         names = sorted({*version.reaches.values_list("skill", flat=True), *skill.grants})
         self.private = set(Skill.objects.filter(name__in=names, private=True).values_list("name", flat=True))
+        labels = {name: _("%s (private)") % name for name in self.private}
+        labels |= {name: _("%s (for agent keys only)") % name for name in skill.agent_grants}
         self.fields["grant"] = forms.MultipleChoiceField(
             label=_("Grants"),
-            choices=[(name, _("%s (private)") % name if name in self.private else name) for name in names],
+            choices=[(name, labels.get(name, name)) for name in names],
             required=False,
             disabled=not may_change,
             widget=forms.CheckboxSelectMultiple,
@@ -98,7 +101,7 @@ def grant(request: PageRequest, name: str) -> HttpResponseBase:
     skill = get_skill(name)
     form = GrantsForm(skill, asked_version(skill, request.POST.get("version")), request.POST)
     with saving(form):
-        if form.changes():
+        if form.changes() or any(allowed(request.actor, Right.CALL, each) for each in skill.agent_grants):
             granted = set(form.cleaned_data["grant"])
             reason = _agreed_grants(request, skill, granted, form.private)
             configure_skill(name, actor=request.actor, reason=reason, grants=sorted(granted))
@@ -233,10 +236,15 @@ def _agreed_grants(request: PageRequest, skill: Skill, granted: set[str], privat
         return sentence % {"workflow": skill.name, "names": ", ".join(sorted(names))} if names else ""
 
     added, removed = granted - set(skill.grants), set(skill.grants) - granted
+    alone = set(for_agents_alone(skill, granted, request.actor))
+    added = (added | granted.intersection(skill.agent_grants)) - alone
     return confirm(
         request,
         _("Change the grants of %(name)s?") % {"name": skill.name},
         about(added, _("Any key that may call %(workflow)s can then run %(names)s through it.")),
+        about(
+            alone, _("Only agent keys can run %(names)s through it, until someone who may call that saves the grants.")
+        ),
         about(removed, _("Steps that call %(names)s are then refused for keys that may not make those calls.")),
         warnings=[about(added & private, _("This opens what is private: %(names)s."))],
         label=_("Save grants"),
