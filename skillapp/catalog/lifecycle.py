@@ -127,6 +127,7 @@ def roll_back_skill(name: str, leaving: str = "", *, actor: Actor, reason: str =
             raise Conflict(message, code="NO_EARLIER_VERSION", hint=hint)
         skill.versions.filter(pk=skill.stable.pk).update(rolled_back=True)
         skill.earlier_stables = skill.earlier_stables[: skill.earlier_stables.index(target.number)]
+        skill.versions.filter(pk=target.pk).update(declined_by="", decline_reason="")
         skill.stable = target
         end_rollout(change, Message("The skill was rolled back to {number}.", number=target.number), actor=actor)
 

@@ -78,9 +78,9 @@ class Readiness:
         policy, stored = self.rule.policy, self.version.gate_reports.exclude(gate=REPLAY).order_by("gate")
         reports = {each.gate: Report.model_validate(each.report) for each in stored}
         names = [name for name in dict.fromkeys([*policy.required_gates, *reports]) if name != REPLAY]
-        if replayed := last_replay(self.version):
+        if self._has_calls_to_split and (replayed := last_replay(self.version)):
             reports[REPLAY] = gate_report(self.version, replayed, policy)
-        names += [REPLAY] if replayed or self._has_calls_to_split else []
+        names += [REPLAY] if self._has_calls_to_split else []
         return [_result(name, reports.get(name), name in policy.required_gates) for name in names]
 
     @property
