@@ -241,6 +241,15 @@ def test_a_change_of_folders_lets_no_other_change_into_service(console, entry, t
     assert told(console)["version"] == "1"
 
 
+def test_a_change_of_folders_waits_for_a_second_person(console, entry, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    imported(console, {"s": entry})
+    console.api().patch("/policy", json={"second_person": True})
+    report = console.api().put("/mcp-servers/s/folders", json={"read": [str(folder)], "write": []})
+    assert "keep their earlier folders: s_one, s_two" in report.text
+    assert len(console.api().get("/waiting").json()["versions"]) == 2
+
+
 def test_the_home_folder_is_never_given(sandbox, console, entry, tmp_path):
     (tmp_path / "link").symlink_to(settings.HOME)
     for folder in (settings.HOME, tmp_path / "link", "/", "relative", tmp_path / "absent", "/" + "x" * 5000):
