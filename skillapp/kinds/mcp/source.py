@@ -97,7 +97,7 @@ def require_url(field: str, url: str, subject: str) -> None:
     require_plain(field, url)
     if reason := url_fault(REFERENCE.sub(lambda found: "1" if found.start() else "http://host", url), subject):
         raise refusal_at(field, reason)
-    _require_no_credential(field, parse_qsl(url.partition("?")[2]))
+    require_no_credential(field, parse_qsl(url.partition("?")[2]))
 
 
 def require_headers(field: str, headers: dict[str, str]) -> None:
@@ -105,7 +105,7 @@ def require_headers(field: str, headers: dict[str, str]) -> None:
         require_plain(field, text)
     for _, reason, fix in header_faults(field, headers):
         raise refusal_at(field, reason, fix)
-    _require_no_credential(field, headers.items())
+    require_no_credential(field, headers.items())
 
 
 def refusal_at(field: str, message: str, hint: str = "") -> Refusal:
@@ -144,7 +144,7 @@ def read_auth(lines: Iterable[str]) -> Auth | None:
     return Auth.model_validate(fields | ({"params": params} if params else {})) if fields or params else None
 
 
-def _require_no_credential(field: str, pairs: Iterable[tuple[str, str]]) -> None:
+def require_no_credential(field: str, pairs: Iterable[tuple[str, str]]) -> None:
     for name, value in pairs:
         if _CREDENTIAL.search(name) and not (REFERENCE.search(value) or CALLER_REFERENCE.search(value)):
             reason = Message("{name} holds a credential, which every viewer could read.", name=name)

@@ -1,0 +1,1 @@
+"""Configuration as code: one file that is exported, planned and applied."""
