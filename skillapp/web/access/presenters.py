@@ -16,6 +16,7 @@ from skillapp.models.fields import storable
 from skillapp.web.ui.markup import json_text
 
 _WORDS = {
+    "skill.add": (_("Added"), "info"),
     "skill.publish": (_("Published"), "info"),
     "skill.activate": (_("Activated"), "good"),
     "skill.rollback": (_("Rolled back to"), "bad"),
