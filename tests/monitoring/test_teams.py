@@ -22,6 +22,8 @@ from skillapp.monitoring.alerts.deliveries import deliver_due
 from skillapp.monitoring.alerts.evaluation import check_rules
 from skillapp.monitoring.alerts.rules import all_rules, change_rule, create_rule
 from skillapp.monitoring.review.weekly import send_due_review
+from skillapp.publishing.hand_over import hand_over_source
+from skillapp.publishing.sources.store import forget_source
 from tests.calllog.records import record
 from tests.console import ADMIN
 from tests.figures import untrue_figures
@@ -210,20 +212,19 @@ def test_a_notice_goes_to_the_shared_channels_when_its_team_has_none(scene):
 
 def test_a_sources_alert_is_its_teams(scene, console):
     change_rule(fault_rule(), {"enabled": False}, actor=ADMIN)
-    for skill, team in (("ledger_read", "billing"), ("ledger_ship", "shipping")):
-        console.publish(skill)
-        console.team(team, skill)
+    console.publish("ledger_read")
     Skill.objects.update(source="mcp:ledger")
-    gone = ["ledger_read", "ledger_ship"]
-    Source.objects.create(name="ledger", type="mcp", team="billing", terms={}, gone=gone, changed_ms=1)
-    check_rules()
-    received = scene.received()
-    assert set(received) == {"billing", "shared"}
-    assert "ledger_read" in received["billing"][0]["text"]
-    assert "ledger_ship" not in json.dumps(received["billing"])
+    terms = {"name": "ledger", "url": f"http://127.0.0.1:{scene.receiver.server_port}/mcp"}
+    Source.objects.create(name="ledger", type="mcp", terms=terms, gone=["ledger_read"], changed_ms=1)
+    hand_over_source("ledger", "shipping", actor=ADMIN)
+    assert scene.heard() == {"shipping": ["mcp:ledger firing"], "shared": ["mcp:ledger firing"]}
+    hand_over_source("ledger", "billing", actor=ADMIN)
+    assert scene.heard() == {"billing": ["mcp:ledger firing"]}
     silence = {"minutes": 5, "skill": "mcp:ledger"}
     assert console.api("operator", team="shipping").post("/alerts/silences", json=silence).status_code == 403
     assert console.api("operator", team="billing").post("/alerts/silences", json=silence).status_code == 200
+    forget_source("ledger", actor=ADMIN)
+    assert scene.heard() == {"billing": ["mcp:ledger ended"], "shared": ["mcp:ledger ended"]}
 
 
 def test_alert_pages_open_on_my_teams_and_offer_only_what_is_allowed(scene, console):

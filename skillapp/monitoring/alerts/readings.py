@@ -18,7 +18,7 @@ from skillapp.health.diagnosis import Cause, Symptom, cause_of
 from skillapp.health.links import calls_path
 from skillapp.health.series import measures_by, measures_in
 from skillapp.models.alerts import Alert, AlertRule
-from skillapp.models.catalog import Skill, Version
+from skillapp.models.catalog import Skill
 from skillapp.models.releases import Rollout
 from skillapp.models.sources import Source
 from skillapp.monitoring.alerts.conditions import (
@@ -168,22 +168,11 @@ def _sources(rule: AlertRule, firing: Mapping[Subject, Alert]) -> Iterator[Readi
         waiting = waiting_from(source)
         gone = sorted(Skill.objects.filter(name__in=source.gone, retired=False).values_list("name", flat=True))
         if waiting or gone:
-            evidence = _drift(source, waiting, gone, alert)
+            evidence = alert.evidence if alert else describe_drift(source.name, waiting, gone)
             path = f"{reverse('waiting')}?{urlencode({'source': source.name})}" if waiting else reverse("sources")
             yield Reading(subject, Judgement(RuleState.BREACHED, evidence), path)
         elif alert:
             yield Reading(subject, Judgement(RuleState.OK, Message("No change waits any longer.")), over=True)
-
-
-def _drift(source: Source, waiting: list[Version], gone: list[str], alert: Alert | None) -> str:
-    """The alert of a team's source leaves out the skills that have been handed to another team."""
-    names = {*gone, *(version.skill.name for version in waiting)}
-    own = names & skills_of_teams([source.team]).keys() if source.team else names
-    if alert and own == names:
-        return alert.evidence
-    if not own:
-        return Message("{name} has changed, but only for skills that belong to others.", name=source.name)
-    return describe_drift(source.name, [each for each in waiting if each.skill.name in own], sorted(own & set(gone)))
 
 
 def _releases(rule: AlertRule, firing: Mapping[Subject, Alert], now: datetime) -> Iterator[Reading]:
