@@ -86,7 +86,7 @@ def test_a_skill_closed_to_an_operator_is_refused_at_every_door_and_another_is_n
     assert "/skills/echo/switch/" in listing
     assert "/skills/payroll/switch/" not in listing
 
-    opened = statuses("echo")
+    opened = {door: status for door, status in statuses("echo").items() if "hand-over" not in str(door)}  # an admin's
     assert {door: status for door, status in opened.items() if status in (403, 500)} == {}
     assert opened["POST", "/skills/{name}/disable"] == 200
 
