@@ -15,7 +15,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django_application = get_asgi_application()
 
 from skillapp.api.challenge import with_challenge  # noqa: E402
-from skillapp.api.invoke import serve_invoke  # noqa: E402
+from skillapp.api.invoke import serve_invoke, serve_result  # noqa: E402
 from skillapp.api.otlp import is_otlp, serve_otlp  # noqa: E402
 from skillapp.calls.admission import Admission  # noqa: E402
 from skillapp.calls.asgi import (  # noqa: E402
@@ -36,6 +36,7 @@ from skillapp.runtime.jobs import JOBS  # noqa: E402
 from skillapp.runtime.scheduler import TimedJob, timed_work  # noqa: E402
 
 _INVOKE = re.compile(r"/api/v1/skills/([^/]+)/invoke")
+_RESULT = re.compile(r"/api/v1/calls/([^/]+)/result")
 
 
 class Application:
@@ -85,6 +86,8 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         await serve_invoke(invoke[1], scope, receive, send)
     elif scope["path"] in TOOLSETS:
         await serve_mcp(scope, receive, send)
+    elif scope["method"] == "GET" and (result := _RESULT.fullmatch(scope["path"])):
+        await serve_result(result[1], scope, send)
     elif is_otlp(scope):
         await serve_otlp(scope, receive, send)
     elif scope["path"] == "/healthz":

@@ -13,7 +13,7 @@ from skillapp.models.access import AuditEntry
 from skillapp.models.fields import storable
 from skillapp.models.teams import Team
 
-ABOUT_SKILLS = ("skill", "version", "rollout", "profile", "gates", "case")
+ABOUT_SKILLS = ("skill", "version", "rollout", "profile", "gates", "case", "call")
 """The kinds of action whose subject is a skill's name. A key, a user or a secret may have the same name."""
 _OF_A_SKILL = (*ABOUT_SKILLS, "finding", "run", "request", "silence")
 """These too name a skill and so belong to its team, but they are no part of the skill's history."""

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from skillapp.access.actor import Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.api.errors import as_refusal
-from skillapp.calls.asgi import Receive, Scope, Send, read_body, send_json
+from skillapp.calls.asgi import Receive, Scope, Send, read_body, send_json, send_refusal
 from skillapp.calls.baggage import baggage_in, with_baggage
 from skillapp.calls.payloads import read_json
 from skillapp.calls.request import Answer, Caller, CallRequest
+from skillapp.calls.waiting.decisions import LONGEST_WAIT, result_of
 from skillapp.errors import Refusal
 from skillapp.runtime.current import current_runtime
 
@@ -26,12 +27,33 @@ class Invocation(Caller):
     compact: bool = Field(False, description="Keep the result's summary fields, and cut its long lists.")
 
 
+class Waiting(BaseModel):
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the call to end.")
+
+
 async def serve_invoke(name: str, scope: Scope, receive: Receive, send: Send) -> None:
     try:
         answer = await _invoke(name, scope, receive)
     except Exception as error:
         answer = Answer.turned_away(name, as_refusal(error))
     await send_json(send, answer.status, answer.envelope, answer.retry_after, answer.replayed)
+
+
+async def serve_result(call_id: str, scope: Scope, send: Send) -> None:
+    """A client may wait here for a minute, which under Django would hold a thread."""
+    try:
+        authorization = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+        actor = await current_runtime().authenticator.actor(authorization)
+        authorize(actor, Right.CALL, ANYWHERE)
+        try:
+            wait = Waiting.model_validate(dict(parse_qsl(scope["query_string"].decode(errors="replace")))).wait
+        except ValidationError as error:
+            raise Refusal.of_validation(error.errors()) from None
+        answer = await result_of(call_id, actor=actor, wait=wait)
+    except Exception as error:
+        await send_refusal(send, as_refusal(error))
+    else:
+        await send_json(send, 202 if answer.status == 202 else 200, answer.envelope)
 
 
 async def _invoke(name: str, scope: Scope, receive: Receive) -> Answer:
@@ -52,6 +74,7 @@ async def _invoke(name: str, scope: Scope, receive: Receive) -> Answer:
         compact=invocation.compact,
         idempotency_key=headers.get(b"idempotency-key", b"").decode("latin-1"),
         traceparent=headers.get(b"traceparent", b"").decode("latin-1"),
+        detached=b"respond-async" in headers.get(b"prefer", b"").lower(),
     )
     return await runtime.pipeline.call_in_place(request)
 

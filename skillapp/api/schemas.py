@@ -32,7 +32,7 @@ class Envelope(BaseModel):
     error: CallError | None
     skill: str
     version: str | None
-    outcome: str = Field(description="ok, declined, invalid, fault, timeout or refused")
+    outcome: str | None = Field(description="ok, declined, invalid, fault, timeout or refused. With 202 it is null.")
     call_id: str | None = Field(description="Null when the request was turned away before it became a call.")
     latency_ms: float
     extra: dict[str, Any] = Field({}, description="Present when the skill gave fields beside `data`, such as a cursor.")
@@ -40,6 +40,9 @@ class Envelope(BaseModel):
     cut: list[dict[str, Any]] = Field([], description="With `compact`: what was left out.")
     fallback_for: str = Field("", description="Present when this skill answered in place of the one named.")
     unknown_effects: list[str] = Field([], description="A workflow's steps whose write may or may not have happened.")
+    state: str = Field("", description="With 202: `pending` while it waits for a person, and then `running`.")
+    progress: dict[str, Any] | None = Field(None, description="With 202: the last `{done, total, message}`.")
+    expires_at: str = Field("", description="While it is pending: when it will be refused if nobody decides.")
     logged: bool = Field(True, description="Present, and false, when the call ran but could not be logged in time.")
 
 

@@ -105,6 +105,8 @@ class CallRecord:
     """Something in the arguments was masked or left out, so the call cannot be replayed."""
     traceparent: str = ""
     trace_id: str = ""
+    approval: dict[str, Any] | None = None
+    """For a call that waited for a person: `{asked_at, decision, by, at, reason}`."""
     may_be_declined: bool = False
     """Its source, such as a span, cannot tell a fault from an ordinary "no". This is not stored."""
     span: Any = field(default=None, repr=False, compare=False)

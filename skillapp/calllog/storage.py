@@ -42,7 +42,7 @@ CALL_COLUMNS = (
     *("id", "skill", "source", "outcome", "version", "version_reason", "routing_key", "caller", "user_id"),
     *("session_id", "request_id", "parent_id", "step", "workflow", "workflow_version", "fallback_for", "fallback_id"),
     *("traceparent", "error_code", "at", "rollout_id", "rollout_percent", "turn", "latency_ms", "masked", "traits"),
-    *("query", "error", "flags", "repairs", "context", "attempts", "arguments", "result", "trace_id"),
+    *("query", "error", "flags", "repairs", "context", "attempts", "arguments", "result", "trace_id", "approval"),
 )
 ROLLUP_KEY = ("skill", "version", "facet", "value", "detail", "span", "start")
 ROLLUP_COLUMNS = (*ROLLUP_KEY, "calls", "timed", "total_ms", "first_at", "last_at")
@@ -153,6 +153,7 @@ def _call_row(record: CallRecord, traits: list[Trait]) -> CallRow:
         _json(record.arguments),
         _json(record.result),
         fitted(record.trace_id) if record.trace_id else None,
+        record.approval and _json(record.approval),
     )
 
 

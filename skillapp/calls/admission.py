@@ -6,8 +6,16 @@ from skillapp.access.unavailable_secrets import UnavailableSecrets
 from skillapp.calllog.record import Source
 from skillapp.calls.call import Call
 from skillapp.calls.outcomes import invalid_arguments
+from skillapp.calls.request import Answer
 from skillapp.errors import Conflict
 from skillapp.spec.model import Effects
+
+
+class Deferred(Exception):
+    """A step raises this once it has stored the call. The caller gets `answer`, and nothing is logged yet."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
 
 
 class Admission(Protocol):

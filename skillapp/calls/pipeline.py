@@ -16,7 +16,7 @@ from skillapp.access.authorization import allowed, authorize
 from skillapp.calllog.flagging import Flagger
 from skillapp.calllog.masking import drop_payloads
 from skillapp.calllog.record import CallLog, CallRecord, Outcome, Source
-from skillapp.calls.admission import CHECKS, Admission
+from skillapp.calls.admission import CHECKS, Admission, Deferred
 from skillapp.calls.asgi import Disconnected
 from skillapp.calls.attempts import SHORTEST_ATTEMPT, run_attempts
 from skillapp.calls.call import Call
@@ -83,6 +83,8 @@ class Pipeline:
                 raise Unavailable("The call log cannot be written, so the call did not run.", hint="Try again shortly.")
             if keyed:
                 return await keyed.once(call, self._answer)
+        except Deferred as deferred:
+            return deferred.answer
         except Refusal as refusal:
             return Answer.turned_away(request.skill, refusal)
         return await self._answer(call)
@@ -104,7 +106,7 @@ class Pipeline:
         except Exception as error:
             _report(error, call)
             judgement, answer = None, _bare_fault(call)
-        if not await self._logged(call):
+        if not call.request.claimed and not await self._logged(call):
             answer.envelope["logged"] = False
         for observer in self.observers:
             try:
@@ -120,6 +122,8 @@ class Pipeline:
         try:
             for step in self.admission:
                 await step.admit(call)
+        except Deferred:
+            raise
         except Exception as error:
             call.start_clock()
             call.denial = _judge_error(error, call, call.started)
@@ -247,6 +251,8 @@ class Pipeline:
             chosen=None,
             resumes="",
             idempotency_key="",
+            detached=False,
+            claimed=None,
             call_id="",
             step="",
             parent_id=call.record.id,
@@ -262,6 +268,8 @@ class Pipeline:
             return None
         answer.envelope["fallback_for"] = call.skill.name
         answer.ran = answer.ran or call.ran
+        if call.request.claimed:  # the fallback is in the log, and this call is not yet
+            answer.record = call.record
         return answer
 
 

@@ -1,5 +1,6 @@
 """The request that goes into the pipeline, and the result that comes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
@@ -42,6 +43,15 @@ class Caller(BaseModel):
         return self.model_copy(update={"user_id": actor.subject}) if actor.subject else self
 
 
+@dataclass(frozen=True)
+class Claimed:
+    """The terms on which a stored call runs."""
+
+    values: dict[str, Any]
+    """The arguments that the skill was to get when the call was stored."""
+    approved: bool
+
+
 @dataclass(slots=True)
 class CallRequest:
     skill: str
@@ -57,6 +67,12 @@ class CallRequest:
     """This version, which need not be published, runs instead of a version from the catalog."""
     connection: ClientConnection | None = field(default_factory=current_connection.get)
     """The HTTP request that waits for the answer, through whichever door it came."""
+    detached: bool = False
+    """The call is stored and answered with 202, and its result is fetched later."""
+    progress: Callable[[dict[str, Any]], None] | None = None
+    """It is told each `{done, total, message}` that the skill reports, on the event loop."""
+    claimed: Claimed | None = None
+    """Set when a stored call runs. Whoever claimed it then logs it, in the transaction that stores its answer."""
 
     # Set when one call leads to another: a fallback, or a workflow's step.
     call_id: str = ""
@@ -87,7 +103,7 @@ class CallRequest:
 @dataclass(slots=True)
 class Answer:
     status: int
-    """The HTTP status: 200 whenever the skill ran."""
+    """The HTTP status: 200 whenever the skill ran, and 202 for a stored call that is not done."""
     envelope: dict[str, Any]
     retry_after: int | None = None
     record: CallRecord | None = None
@@ -108,7 +124,7 @@ def envelope_of(
     error: dict[str, Any] | None,
     skill: str,
     version: str | None,
-    outcome: str,
+    outcome: str | None,
     call_id: str | None,
     latency_ms: float,
 ) -> dict[str, Any]:

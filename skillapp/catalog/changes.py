@@ -94,7 +94,7 @@ def _state(skill: Skill) -> dict[str, Any]:
 
 def changed_meanwhile(name: str) -> Conflict:
     message = Message("{name} was changed while you were looking at it.", name=name)
-    last = entries_of_skill(name).exclude(action__regex=r"^(gates|case)\.").last()
+    last = entries_of_skill(name).exclude(action__regex=r"^(gates|case|call)\.").last()
     return Conflict(
         joined(message, _who_did_what(last.actor, last.action) if last else ""),
         code="CHANGED_MEANWHILE",

@@ -20,6 +20,7 @@ class Limits:
     archive_files: int = DEFAULTS.max_archive_files
     git_seconds: int = DEFAULTS.max_git_seconds
     waiting_calls: int = DEFAULTS.max_waiting_calls
+    stored_calls: int = DEFAULTS.max_stored_calls
     workflow_steps: int = DEFAULTS.max_workflow_steps
     workflow_items: int = DEFAULTS.max_workflow_items
     workflow_depth: int = DEFAULTS.max_workflow_depth

@@ -51,6 +51,7 @@ class Call(models.Model):
 
     # Null for a call outside any trace, which then costs its index nothing.
     trace_id = models.TextField(null=True)  # noqa: DJ001
+    approval = JSONText(null=True)
 
     class Meta:
         # Every call pays for each of these before it is answered.

@@ -23,6 +23,8 @@ from skillapp.calls.rate_limits import RateLimits
 from skillapp.calls.request import Answer, CallRequest
 from skillapp.calls.shadowing import Shadowing
 from skillapp.calls.stored_claims import StoredClaims
+from skillapp.calls.waiting.admission import WaitingStep
+from skillapp.calls.waiting.background import BackgroundCalls
 from skillapp.catalog.live_catalog import LiveCatalog
 from skillapp.catalog.snapshot import Snapshot
 from skillapp.config.limits import Limits
@@ -79,7 +81,7 @@ class Runtime:
             self.runners,
             self.log,
             self.limits,
-            admission=(*CHECKS, *admission),
+            admission=(*CHECKS, *admission, WaitingStep(self.limits.stored_calls)),
             idempotency=Idempotency(StoredClaims()),
             slots=self.cluster.slots if self.cluster else machine_slots,
             rate_limits=RateLimits(folder=shared),
@@ -88,6 +90,7 @@ class Runtime:
             observers=[self._spans.observe] if self._spans else [],
             shadow=self.shadowing.offer,
         )
+        self.background = BackgroundCalls(self.pipeline, loop)
         self.discovery = Discovery()
         self.feedback = LiveFeedback(self.discovery)
         self.open_chooser: OpenChooser = open_chooser
@@ -143,6 +146,7 @@ class Runtime:
     async def close(self) -> None:
         changed.disconnect(self.catalog.refresh)
         changed.disconnect(self.refresh_profiles)
+        await self.background.close()
         await self.shadowing.close()
         for part in self._parts.values():
             if hasattr(part, "close"):

@@ -84,6 +84,15 @@ class Expectation(Frozen):
     message: str = ""
 
 
+class Approval(Frozen):
+    when: str = ""
+    """JMESPath over `input`. With none, every call needs approval."""
+    approvers: str = ""
+    """A team whose members decide, beside the skill's operators."""
+    expires: float = 86_400
+    """Seconds after which a call that nobody has decided is refused."""
+
+
 class Action(Frozen):
     skill: str
     parameters: dict[str, Any] = {}
@@ -138,6 +147,7 @@ class SkillSpec(Frozen):
     secrets: tuple[str, ...] = ()
     summary_fields: tuple[str, ...] = ()
     remember: tuple[str, ...] = ()
+    approval: Approval | None = None
     safe_to_test: bool = False
     """The author allows invented arguments and load although the skill writes."""
 

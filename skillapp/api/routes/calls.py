@@ -77,6 +77,7 @@ class LoggedCall(BaseModel):
     step: str
     fallback_for: str
     fallback_id: str
+    approval: dict[str, Any] | None = Field(description="`{asked_at, decision, by, at, reason}`, if it needed one.")
     feedback: CallMark | None
 
 

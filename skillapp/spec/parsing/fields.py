@@ -41,6 +41,7 @@ _RUNNING: _Readers = {
     "summary_fields": values.names,
     "remember": values.names,
     "safe_to_test": values.switch,
+    "approval": values.approval,
     "http": values.section,
     "mcp": values.section,
     "workflow": values.section,

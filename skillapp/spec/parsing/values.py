@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from skillapp.config.message import Message
-from skillapp.spec.model import Action, DeclaredError, Example, Expectation
+from skillapp.spec.model import Action, Approval, DeclaredError, Example, Expectation
 from skillapp.spec.parsing.scalars import as_number, as_switch, is_null, settle
 
 _DURATION = re.compile(r"([0-9.]+) ?(ms|s|sec|seconds?|m|min|minutes?)")
@@ -122,6 +122,15 @@ def _expectation(value: Any) -> Expectation:
     if that.startswith("${") and that.endswith("}"):
         that = that[2:-1].strip()
     return Expectation(that=that, message=prose(value.get("message")))
+
+
+def approval(value: Any) -> Approval | None:
+    if not isinstance(value, dict):
+        return Approval() if switch(value) else None
+    readers = {"when": text, "approvers": text, "expires": seconds(1)}
+    if value.keys() - readers.keys():
+        raise Unfit(Message("It must be true, false, or a map of `when`, `approvers` and `expires`."))
+    return Approval.model_validate({key: readers[key](given) for key, given in value.items()})
 
 
 def examples(value: Any) -> tuple[Example, ...]:

@@ -1,0 +1,191 @@
+"""Runs the stored calls that are ready, through the pipeline, in whichever server process claims each."""
+
+import asyncio
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import DatabaseError, InterfaceError
+
+from skillapp.access.encryption import decrypt
+from skillapp.calllog.record import Outcome
+from skillapp.calls.outcomes import Judgement, refused
+from skillapp.calls.pipeline import Pipeline
+from skillapp.calls.request import Answer, CallRequest, Claimed
+from skillapp.calls.waiting import store
+from skillapp.calls.waiting.requests import request_of
+from skillapp.catalog.live_catalog import served_version
+from skillapp.catalog.lookup import get_skill, get_version
+from skillapp.errors import Conflict, Refusal
+from skillapp.models.releases import Rollout
+from skillapp.models.stored_calls import StoredCall
+from skillapp.models.threads import in_thread
+from skillapp.releases.split import Reason
+
+logger = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 30
+_RETRY_SECONDS = 1
+_LOOKED_AT = 500
+
+
+@dataclass
+class _Run:
+    skill: str
+    task: "asyncio.Task[None]"
+    stored: StoredCall | None = None
+    calling: "asyncio.Task[Answer] | None" = None
+    progress: dict[str, Any] | None = None
+    """The latest report, until it is stored."""
+
+
+class BackgroundCalls:
+    def __init__(self, pipeline: Pipeline, loop: asyncio.AbstractEventLoop) -> None:
+        self._pipeline, self._loop = pipeline, loop
+        self._runs: dict[str, _Run] = {}
+        self._looking: asyncio.Task[None] | None = None
+        self._look_again = self._closed = False
+        self._renewed_at = 0.0
+        store.moved.connect(self.wake)
+
+    def wake(self, **_: Any) -> None:
+        """Looks for calls to start or to stop, and renews the leases of those that run here. From any thread."""
+        self._loop.call_soon_threadsafe(self._begin_looking)
+
+    async def close(self) -> None:
+        """A call that outlasts the wait is stopped, and then ends or is repeated as if the process had died."""
+        self._closed = True
+        store.moved.disconnect(self.wake)
+        deadline = self._loop.time() + _DRAIN_SECONDS
+        while self._runs and self._loop.time() < deadline:
+            self._begin_looking()
+            await asyncio.wait([run.task for run in self._runs.values()], timeout=0.25)
+        tasks = [run.task for run in self._runs.values()] + ([self._looking] if self._looking else [])
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _begin_looking(self) -> None:
+        self._look_again = True
+        if self._looking is None or self._looking.done():
+            self._looking = asyncio.create_task(self._look())
+
+    async def _look(self) -> None:
+        while self._look_again:
+            self._look_again = False
+            try:
+                await self._tend()
+                if not self._closed and self._pipeline.log.writable:
+                    await self._start_ready()
+            except (DatabaseError, InterfaceError) as error:
+                logger.warning("Stored calls could not be read, and will be tried again: %s", error)
+
+    async def _start_ready(self) -> None:
+        full = {skill for skill, count in self._by_skill().items() if count >= self._cap(skill)}
+        ready = StoredCall.objects.filter(StoredCall.lapsed_leases(), state=StoredCall.State.RUNNING)
+        ready = ready.exclude(skill__in=full).order_by("due_at")
+        found = await in_thread(lambda: list(ready.values_list("pk", "skill")[:_LOOKED_AT]))
+        running = self._by_skill()
+        for call_id, skill in found:
+            if call_id not in self._runs and running[skill] < self._cap(skill) and not self._closed:
+                running[skill] += 1
+                self._runs[call_id] = _Run(skill, asyncio.create_task(self._run(call_id)))
+
+    def _by_skill(self) -> Counter[str]:
+        return Counter(run.skill for run in self._runs.values())
+
+    def _cap(self, name: str) -> int:
+        """The calls beyond a skill's cap stay in the database, where their time does not run."""
+        skill = self._pipeline.catalog.snapshot.skills.get(name)
+        return skill.stable.spec.max_concurrency if skill and skill.stable else 1
+
+    async def _tend(self) -> None:
+        if not (held := {call_id: run for call_id, run in self._runs.items() if run.stored}):
+            return
+        reports = {call_id: run.progress for call_id, run in held.items() if run.progress}
+        renew = self._loop.time() - self._renewed_at > StoredCall.lease_seconds / 5
+        stopped = await in_thread(_keep, list(held), reports, renew)
+        self._renewed_at = self._loop.time() if renew else self._renewed_at
+        for call_id, run in held.items():
+            run.progress = None if run.progress is reports.get(call_id) else run.progress
+            if call_id in stopped and run.stored and run.calling and not run.stored.cancelled_by:
+                run.stored.cancelled_by = stopped[call_id]
+                run.calling.cancel()
+
+    async def _run(self, call_id: str) -> None:
+        run = self._runs[call_id]
+        try:
+            run.stored = stored = await in_thread(store.claim, call_id)
+            if stored is not None:
+                ending = await self._call(run, stored)
+                if ending is None:
+                    run.stored = None
+                    await in_thread(store.put_back, stored, _RETRY_SECONDS)
+                else:
+                    await _finish(stored, ending)
+                self._begin_looking()
+        except (DatabaseError, InterfaceError) as error:
+            logger.warning("Call %s could not use the database: %s", call_id, error)
+        finally:
+            del self._runs[call_id]
+
+    async def _call(self, run: _Run, stored: StoredCall) -> Answer | Judgement | None:
+        """Returns None if the call did not run, and may get to later."""
+        try:
+            request = await in_thread(_request_to_run, stored)
+        except Refusal as refusal:
+            return refused(refusal)
+        except (DatabaseError, InterfaceError):
+            return None
+        request.progress = lambda report: setattr(run, "progress", report)
+        run.calling = asyncio.create_task(self._pipeline.call_in_place(request))
+        try:
+            answer = await run.calling
+        except asyncio.CancelledError:
+            if run.task.cancelling():
+                raise
+            stored.begun = True
+            return store.cancelled(stored)
+        if answer.status in (429, 503) and not answer.ran:
+            return None
+        if answer.record is None and not answer.replayed:
+            return Judgement(Outcome.REFUSED, error=answer.envelope["error"], status=answer.status)
+        return answer
+
+
+def _keep(held: list[str], reports: dict[str, Any], renew: bool) -> dict[str, str]:
+    """Returns who cancelled each call that is to stop."""
+    running = StoredCall.objects.filter(state=StoredCall.State.RUNNING)
+    for call_id, report in reports.items():
+        running.filter(pk=call_id).update(progress=report)
+    if renew:
+        running.filter(pk__in=held).update(**StoredCall.renewal())
+    return dict(running.filter(pk__in=held).exclude(cancelled_by="").values_list("pk", "cancelled_by"))
+
+
+async def _finish(stored: StoredCall, ending: Answer | Judgement) -> None:
+    """The result is in this process's memory alone, so it is held until the database takes it."""
+    while True:
+        try:
+            return await in_thread(store.finish, stored, ending)
+        except (DatabaseError, InterfaceError) as error:
+            logger.warning("The result of call %s could not be stored, and will be tried again: %s", stored.pk, error)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _request_to_run(stored: StoredCall) -> CallRequest:
+    """The skill is read from the database, so that a rollback or a disable in another process holds at once."""
+    sealed, skill = decrypt(stored.sealed_request), get_skill(stored.skill)
+    version, reason = get_version(skill, stored.version), Reason(sealed["reason"])
+    if skill.retired or not skill.enabled:
+        message = f"{skill.name} was disabled while the call waited."
+        raise Conflict(message, code="SKILL_DISABLED", hint="It did not run.")
+    in_service = version.was_stable or skill.rollouts.filter(canary=version, state=Rollout.State.RUNNING).exists()
+    if version != skill.stable and (version.rolled_back or not (in_service or reason is Reason.PINNED)):
+        message = f"{skill.name} {version.number} was withdrawn while the call waited."
+        raise Conflict(message, code="VERSION_WITHDRAWN", hint="It did not run. Call it again.")
+    request = request_of(stored, sealed)
+    request.chosen = served_version(version, skill.overrides), reason
+    request.claimed = Claimed(sealed["values"], approved=stored.approval is not None)
+    return request

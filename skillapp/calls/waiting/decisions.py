@@ -1,0 +1,159 @@
+"""What people and callers do with a stored call: approve, deny, cancel, and fetch its result."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from skillapp.access.actor import Actor, Right
+from skillapp.access.audit import Change, audited_change
+from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize, teams_with
+from skillapp.access.teams import skills_allowed
+from skillapp.calls.outcomes import refused
+from skillapp.calls.request import Answer
+from skillapp.calls.waiting import store
+from skillapp.calls.waiting.answers import answer_of
+from skillapp.config.message import Message
+from skillapp.errors import Conflict, Forbidden, NotFound
+from skillapp.models.fields import storable
+from skillapp.models.stored_calls import StoredCall
+from skillapp.models.threads import in_thread
+
+State = StoredCall.State
+LONGEST_WAIT = 60
+
+
+def approve_call(call_id: str, *, actor: Actor, reason: str = "") -> None:
+    with _deciding(call_id, "approved", "call.approve", actor, reason) as stored:
+        if stored:
+            store.let_run(stored)
+
+
+def deny_call(call_id: str, *, actor: Actor, reason: str = "") -> None:
+    """The caller is told the reason."""
+    with _deciding(call_id, "denied", "call.deny", actor, reason) as stored:
+        if stored:
+            message = f"A person denied this call: {storable(reason)}" if reason else "A person denied this call."
+            hint = "It did not run. Tell the user. Do not repeat it, or try another way to do the same."
+            store.end(stored, refused(Forbidden(message, code="APPROVAL_DENIED", hint=hint)))
+
+
+def cancel_call(call_id: str, *, actor: Actor, reason: str = "") -> None:
+    """The caller may withdraw its own call. One that has begun is stopped by the process that runs it."""
+    found = get_stored(call_id)
+    if found.actor_id != actor.id:
+        _require_decider(found, actor)
+    with _changing(found, "call.cancel", actor, reason) as (stored, change):
+        if stored.state != State.DONE and not stored.cancelled_by:
+            stored.cancelled_by, change.after = actor.name, {"cancelled": stored.pk}
+            if stored.state == State.PENDING:
+                stored.approval |= _decision("cancelled", actor, reason)
+            if stored.begun:
+                stored.save(update_fields=["cancelled_by"])
+                store.announce()
+            else:
+                store.end(stored, store.cancelled(stored))
+    if not stored.cancelled_by:
+        raise Conflict(Message("The call had already ended."), code="ALREADY_DECIDED")
+
+
+def awaiting_approval(actor: Actor) -> QuerySet[StoredCall]:
+    """Lists, oldest first, the calls that wait and that the actor may read or decide."""
+    authorize(actor, Right.VIEW, ANYWHERE)
+    pending = StoredCall.objects.filter(state=State.PENDING, due_at__gt=timezone.now()).exclude(approval=None)
+    if not allowed(actor, Right.VIEW):
+        pending = pending.filter(skills_allowed(actor, Right.VIEW) | Q(approvers__in=teams_with(actor, Right.VIEW)))
+    return pending.order_by("created_at")
+
+
+def may_decide(stored: StoredCall, actor: Actor) -> bool:
+    """The skill's operators decide, and so does everyone in the team that its rule names."""
+    named = stored.approvers in actor.teams and allowed(actor, Right.VIEW, OfTeam(stored.approvers))
+    return named or allowed(actor, Right.OPERATE, stored.skill)
+
+
+def is_caller(stored: StoredCall, actor: Actor) -> bool:
+    return actor.id == stored.actor_id or actor.person == stored.person
+
+
+def get_stored(call_id: str) -> StoredCall:
+    if (stored := StoredCall.objects.filter(pk=storable(call_id)).first()) is None:
+        raise _not_found(call_id)
+    return stored
+
+
+async def result_of(call_id: str, *, actor: Actor, wait: float = 0) -> Answer:
+    """Answers with 202 if the call is not done within `wait` seconds. It holds no thread meanwhile."""
+    deadline, pause = time.monotonic() + min(wait, LONGEST_WAIT), 0.02
+    while (answer := await in_thread(_fetch, call_id, actor)).status == 202 and time.monotonic() < deadline:
+        await asyncio.sleep(min(pause, deadline - time.monotonic()))
+        pause = min(2 * pause, 0.5)
+    return answer
+
+
+def _fetch(call_id: str, actor: Actor) -> Answer:
+    stored = get_stored(call_id)
+    if stored.actor_id != actor.id:
+        raise _not_found(call_id)
+    if stored.state == State.PENDING and stored.due_at <= timezone.now():
+        with store.turn():
+            store.expire_if_due(stored := get_stored(call_id))
+    if stored.state == State.DONE:
+        store.mark_fetched(stored)
+    return answer_of(stored)
+
+
+@contextmanager
+def _deciding(call_id: str, decision: str, action: str, actor: Actor, reason: str) -> Iterator[StoredCall | None]:
+    """Yields None if there is nothing to do. The first decision stands, and repeating one's own changes nothing."""
+    found = get_stored(call_id)
+    _require_decider(found, actor)
+    if is_caller(found, actor):
+        raise Forbidden(Message("{name} made this call, so someone else must decide it.", name=actor.name))
+    with _changing(found, action, actor, reason) as (stored, change):
+        if stored.state == State.PENDING and stored.approval:
+            stored.approval |= _decision(decision, actor, reason)
+            change.after = {decision: stored.pk, "version": stored.version}
+        yield stored if change.after else None
+    made = stored.approval or {}
+    if (made.get("decision"), made.get("by")) != (decision, actor.name):
+        raise Conflict(_already(made), code="ALREADY_DECIDED")
+
+
+@contextmanager
+def _changing(found: StoredCall, action: str, actor: Actor, reason: str) -> Iterator[tuple[StoredCall, Change]]:
+    with audited_change(actor, action, found.skill, reason) as change, store.turn():
+        stored = get_stored(found.pk)
+        store.expire_if_due(stored)
+        yield stored, change
+
+
+def _require_decider(stored: StoredCall, actor: Actor) -> None:
+    if not may_decide(stored, actor):
+        authorize(actor, Right.OPERATE, stored.skill)
+
+
+def _decision(decision: str, actor: Actor, reason: str) -> dict[str, str]:
+    return {"decision": decision, "by": actor.name, "at": timezone.now().isoformat(), "reason": storable(reason)}
+
+
+def _already(made: dict[str, str]) -> str:
+    by = made.get("by", "")
+    sentences = {
+        "approved": Message("{name} has already approved this call.", name=by),
+        "denied": Message("{name} has already denied this call.", name=by),
+        "cancelled": Message("{name} has cancelled this call.", name=by),
+        "expired": Message("This call has expired."),
+    }
+    return sentences.get(made.get("decision", "")) or Message("This call needs no approval.")
+
+
+def _not_found(call_id: str) -> NotFound:
+    return NotFound(
+        Message("There is no stored call {call_id!r}.", call_id=call_id[:100]),
+        code="CALL_NOT_FOUND",
+        hint=Message("Only a call that was answered with 202 is stored, for its caller, until a day after it ends."),
+    )

@@ -1,0 +1,171 @@
+"""Every change of a stored call's state. They take turns with the log's writers, so each sees the one before.
+
+pending -> running -> done, or straight to done. A call becomes done in the transaction that logs it.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.db import transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from skillapp.access.encryption import Undecryptable, encrypt
+from skillapp.calllog.record import CallRecord, Outcome, Source
+from skillapp.calllog.storage import take_turn, write_records
+from skillapp.calls.outcomes import Judgement, refused
+from skillapp.calls.request import Answer, envelope_of
+from skillapp.calls.waiting.answers import after_effect
+from skillapp.calls.waiting.requests import record_of
+from skillapp.errors import Busy, Conflict, Refusal
+from skillapp.models.stored_calls import StoredCall
+
+State = StoredCall.State
+KEPT_FOR = timedelta(hours=24)
+"""A result can be fetched for this long."""
+PATIENCE = timedelta(hours=1)
+"""A call that may run waits this long for a slot, or for a server."""
+MOST_RUNS = 3
+_BATCH = 200
+
+moved = Signal()
+"""Sent after a commit that leaves this process something to do: a call to start, or one to stop."""
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    with transaction.atomic():
+        take_turn()
+        yield
+
+
+def join_or_store(new: StoredCall, most: int) -> StoredCall:
+    """Returns the same call if it is stored already, and otherwise `new`. Call it in a `turn`."""
+    if (same := _joined(new)) is not None:
+        return same
+    if StoredCall.objects.filter(actor_id=new.actor_id, state__in=[State.PENDING, State.RUNNING]).count() >= most:
+        message = f"{new.caller} already has {most:,} calls that wait or run in the background."
+        raise Busy(message, code="TOO_MANY_WAITING", hint="It did not run. Try again later.", retry_after=60)
+    new.save(force_insert=True)
+    if new.state == State.RUNNING:
+        announce()
+    return new
+
+
+def _joined(new: StoredCall) -> StoredCall | None:
+    if (same := StoredCall.objects.filter(match=new.match).first()) is None:
+        return None
+    if same.fingerprint != new.fingerprint:
+        message = f"This Idempotency-Key was used for another request to {new.skill}."
+        raise Conflict(message, code="KEY_REUSED", hint="It did not run. Use a new key for a new request.")
+    expire_if_due(same)
+    if same.state == State.DONE:
+        mark_fetched(same)
+    return same
+
+
+def mark_fetched(stored: StoredCall) -> None:
+    """From now on the same call is a new one."""
+    if stored.match and not stored.keyed:
+        StoredCall.objects.filter(pk=stored.pk).update(match=None)
+
+
+def let_run(stored: StoredCall) -> None:
+    stored.state, stored.due_at, stored.held_until = State.RUNNING, timezone.now() + PATIENCE, timezone.now()
+    stored.save()
+    announce()
+
+
+def announce() -> None:
+    transaction.on_commit(lambda: moved.send(StoredCall), robust=True)
+
+
+def claim(call_id: str) -> StoredCall | None:
+    """Returns the call if this process is now the one to run it. Its `begun` says whether it is a repeat."""
+    with turn():
+        stored = StoredCall.objects.filter(StoredCall.lapsed_leases(), pk=call_id, state=State.RUNNING).first()
+        if stored is None:
+            return None
+        if ending := _why_not_run(stored):
+            end(stored, ending)
+            return None
+        stored.claims += 1
+        StoredCall.objects.filter(pk=call_id).update(claims=stored.claims, begun=True, **StoredCall.renewal())
+        return stored
+
+
+def _why_not_run(stored: StoredCall) -> Judgement | None:
+    if stored.cancelled_by:
+        return cancelled(stored)
+    if stored.begun and not (stored.repeatable and stored.claims < MOST_RUNS):
+        return _stopped(stored, "SKILL_INTERNAL_ERROR", "The console stopped while the call ran.", Outcome.FAULT)
+    if not stored.begun and stored.due_at <= timezone.now():
+        return refused(Busy(f"{stored.skill} had no room for the call within an hour.", hint="It did not run."))
+    return None
+
+
+def put_back(stored: StoredCall, seconds: float) -> None:
+    """Undoes a claim whose call did not get to run, so that it is tried again after `seconds`."""
+    with turn():
+        ours = StoredCall.objects.filter(pk=stored.pk, state=State.RUNNING, claims=stored.claims)
+        ours.update(begun=stored.begun, claims=stored.claims - 1, **StoredCall.renewal(seconds))
+
+
+def finish(claimed: StoredCall, ending: Answer | Judgement) -> None:
+    """Does nothing if the claim has been taken over."""
+    with turn():
+        if stored := StoredCall.objects.filter(pk=claimed.pk, state=State.RUNNING, claims=claimed.claims).first():
+            end(stored, ending)
+
+
+def end(stored: StoredCall, ending: Answer | Judgement) -> None:
+    """Call it in a `turn`, with the row as it was read there."""
+    answer = ending if isinstance(ending, Answer) else _answer_without_a_run(stored, ending)
+    if answer.record:
+        answer.record.approval = stored.approval
+        write_records([answer.record])
+    stored.state, stored.due_at, stored.sealed_request = State.DONE, timezone.now() + KEPT_FOR, ""
+    stored.sealed_answer = encrypt({"status": answer.status, "envelope": answer.envelope})
+    stored.sealed_record = ""
+    stored.save()
+
+
+def _answer_without_a_run(stored: StoredCall, judgement: Judgement) -> Answer:
+    try:
+        record = record_of(stored)
+    except Undecryptable:
+        record = CallRecord(stored.id, 0, stored.skill, Source.API, version=stored.version, caller=stored.caller)
+    record.at, record.outcome, record.error = time.time(), judgement.outcome, judgement.error
+    envelope = envelope_of(None, judgement.error, stored.skill, stored.version, judgement.outcome, stored.id, 0)
+    return Answer(judgement.status, envelope, record=record)
+
+
+def cancelled(stored: StoredCall) -> Judgement:
+    message = f"The call was cancelled by {stored.cancelled_by}."
+    if stored.begun:
+        return _stopped(stored, "CALL_CANCELLED", message, Outcome.REFUSED)
+    return refused(Conflict(message, code="CALL_CANCELLED", hint="It did not run."))
+
+
+def _stopped(stored: StoredCall, code: str, message: str, outcome: Outcome) -> Judgement:
+    return Judgement(outcome, error=Refusal(message, code=code, hint=after_effect(stored)).as_error())
+
+
+def expire_if_due(stored: StoredCall) -> None:
+    if stored.state == State.PENDING and stored.due_at <= timezone.now():
+        stored.approval |= {"decision": "expired", "at": stored.due_at.isoformat()}
+        hint = "It did not run. Tell the user, and call it again only if they still want it."
+        end(stored, refused(Conflict("Nobody approved the call in time.", code="APPROVAL_EXPIRED", hint=hint)))
+
+
+def expire_and_delete() -> None:
+    """Ends the approvals that nobody gave, and deletes old results."""
+    due = StoredCall.objects.filter(due_at__lte=timezone.now())
+    while due.filter(state=State.PENDING).exists():
+        with turn():
+            for stored in due.filter(state=State.PENDING)[: _BATCH // 10]:
+                expire_if_due(stored)
+    while old := list(due.filter(state=State.DONE).values_list("pk", flat=True)[:_BATCH]):
+        StoredCall.objects.filter(pk__in=old).delete()

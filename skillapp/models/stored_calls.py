@@ -1,0 +1,53 @@
+from django.db import models
+from django.utils import timezone
+
+from skillapp.models.fields import JSONText, team_column
+from skillapp.models.leases import Leased
+
+
+class StoredCall(Leased):
+    """A call that was answered with 202. It enters the log when it is done, under the same id."""
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        RUNNING = "running"
+        DONE = "done"
+
+    erased_with_skill = "skill"
+    lease_column, lease_seconds = "held_until", 10
+
+    id = models.CharField(max_length=64, primary_key=True)
+    skill = models.CharField(max_length=255)
+    version = models.CharField(max_length=100)
+    state = models.CharField(max_length=16, choices=State)
+    actor_id = models.CharField(max_length=300)
+    person = models.CharField(max_length=300)  # the `Actor.person` who may not decide it
+    caller = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField()  # when it expires, gives up waiting for a slot, or is deleted, by its state
+
+    # A repeat with the same `match` joins it. That ends when the result is fetched, unless it is an Idempotency-Key's.
+    match = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
+    keyed = models.BooleanField(default=False)
+    fingerprint = models.CharField(max_length=64)
+
+    approvers = team_column()
+    approval = JSONText(null=True)  # `{asked_at, decision, by, at, reason}`; null if it needed none
+    progress = JSONText(null=True)  # `{done, total, message}`
+    cancelled_by = models.CharField(max_length=150, blank=True)
+
+    # A running call whose lease has lapsed is free to claim. Each claim raises `claims`, which shuts out the last.
+    claims = models.IntegerField(default=0)
+    begun = models.BooleanField(default=False)  # the skill may have run
+    repeatable = models.BooleanField()
+    held_until = models.DateTimeField(default=timezone.now)
+
+    sealed_record = models.TextField()  # masked as for the log
+    sealed_request = models.TextField(blank=True)  # emptied when it is done
+    sealed_answer = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "due_at"], name="stored_call_by_state"),
+            models.Index(fields=["actor_id", "state"], name="stored_call_by_actor"),
+        ]
