@@ -34,6 +34,9 @@ TRIAL_SOURCES = frozenset({Source.PLAYGROUND, Source.TEST})
 RAN = frozenset({Outcome.OK, Outcome.DECLINED, Outcome.FAULT, Outcome.TIMEOUT})
 FAULTY = frozenset({Outcome.FAULT, Outcome.TIMEOUT})
 
+CANCELLED = "CALL_CANCELLED"
+"""The error code of a call that someone stopped. It is logged as refused, and says nothing of the skill."""
+
 
 class JudgedEvent(StrEnum):
     FAULT = "fault"

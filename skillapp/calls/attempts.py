@@ -7,7 +7,7 @@ import time
 from skillapp.calllog.record import Outcome
 from skillapp.calls.asgi import Disconnected
 from skillapp.calls.call import Call
-from skillapp.calls.outcomes import Judgement, judge, repeatable
+from skillapp.calls.outcomes import Judgement, judge, repeatable, stopped
 from skillapp.calls.start_window import StartWindow
 from skillapp.errors import Refusal
 from skillapp.execution.attempt import Ending, Job, Reply, Runner
@@ -26,6 +26,9 @@ async def run_attempts(runner: Runner, call: Call, window: StartWindow) -> Judge
             # Nothing says how far the runner got, so the skill may have run.
             call.ran = call.ran or not isinstance(error, Refusal)
             raise
+        except asyncio.CancelledError:
+            _note_stopped(call, began)
+            raise
         call.note_attempt(reply, latest, began)
         # A retry that cannot start must not hide that an earlier attempt ran.
         if judgement is None or latest.outcome is not Outcome.REFUSED:
@@ -39,6 +42,12 @@ async def run_attempts(runner: Runner, call: Call, window: StartWindow) -> Judge
         await asyncio.sleep(delay)
         if window.abandoned or call.seconds_left <= window.needed():
             return judgement
+
+
+def _note_stopped(call: Call, began: float) -> None:
+    """Nothing says how far the attempt got, so the skill may have run."""
+    judgement = stopped(call.cancellation.by, ran=True, safe=repeatable(call.version.spec))
+    call.note_attempt(Reply(Ending.CRASHED, run_ms=(time.monotonic() - began) * 1000), judgement, began)
 
 
 def _job(call: Call, window: StartWindow) -> Job:
@@ -60,6 +69,7 @@ def _job(call: Call, window: StartWindow) -> Job:
         allow_builds=call.snapshot.policy.allow_builds,
         trace_context=call.trace_context,
         shadow=call.request.shadow,
+        progress=call.note_progress,
         start_by=lambda: window.start_by(now + timeout),
     )
 

@@ -1,5 +1,6 @@
 """One call while it is under way."""
 
+import logging
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +9,7 @@ from skillapp.calllog.flagging import Flagger, Subject
 from skillapp.calllog.masking import MASK, drop_payloads, mask, mask_record, secret_names, secret_values
 from skillapp.calllog.record import CallRecord, Outcome, new_call_id
 from skillapp.calllog.traces import open_span, trace_headers, trace_id_of
+from skillapp.calls.cancellation import Cancellation
 from skillapp.calls.compact import compact
 from skillapp.calls.outcomes import Judgement
 from skillapp.calls.request import Answer, CallRequest, envelope_of
@@ -15,6 +17,8 @@ from skillapp.catalog.snapshot import ServedSkill, ServedVersion, Snapshot
 from skillapp.execution.attempt import Reply
 from skillapp.releases.split import Reason
 from skillapp.spec.serving import header_values
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -25,6 +29,7 @@ class Call:
     skill: ServedSkill
     version: ServedVersion
     record: CallRecord
+    cancellation: Cancellation
     started: float = 0.0
     deadline: float = float("inf")
     denial: Judgement | None = None
@@ -39,6 +44,8 @@ class Call:
     retry_after: int | None = None
     ran: bool = False
     """An attempt got as far as the skill, so it may have had an effect."""
+    progress: dict[str, Any] | None = None
+    """The skill's latest report."""
 
     @classmethod
     def begin(
@@ -74,7 +81,7 @@ class Call:
             # The service, a fallback and a workflow's steps all go on from this call's span.
             request = replace(request, traceparent=traceparent)
             record.trace_id = trace_id_of(traceparent)
-        return cls(request, snapshot, skill, version, record)
+        return cls(request, snapshot, skill, version, record, request.cancellation or Cancellation())
 
     @property
     def seconds_left(self) -> float:
@@ -111,6 +118,14 @@ class Call:
                 "instance": reply.instance,
             }
         )
+
+    def note_progress(self, report: dict[str, Any]) -> None:
+        self.progress = report | {"message": mask(report["message"], self.hidden_values())}
+        try:
+            if self.request.progress:
+                self.request.progress(self.progress)
+        except Exception:
+            logger.exception("The progress of call %s could not be passed on.", self.record.id)
 
     def header_values(self) -> dict[str, str]:
         """The caller's values that the skill's headers hold."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skillapp.calllog.record import Outcome
+from skillapp.calllog.record import CANCELLED, Outcome
 from skillapp.catalog.snapshot import ServedVersion
 from skillapp.errors import Refusal, Unavailable
 from skillapp.execution.attempt import Ending, Reply
@@ -69,6 +69,26 @@ def console_fault(spec: SkillSpec, *, ran: bool) -> Judgement:
     message = f"The console failed while it was calling {spec.name}. Its log has the details."
     error = _error("SKILL_INTERNAL_ERROR", message, False, DO_NOT_REPEAT if safe else EFFECT_UNKNOWN)
     return Judgement(Outcome.FAULT, error=error, fall_back=safe)
+
+
+def stopped(by: str, *, ran: bool, safe: bool) -> Judgement:
+    """The call was cancelled `by` someone, or else the console stopped. It is `safe` if it cannot have written."""
+    hint = "It did not run." if not ran else DO_NOT_REPEAT if safe else EFFECT_UNKNOWN
+    if by:
+        error = _error(CANCELLED, f"The call was cancelled by {by}.", False, hint)
+        return Judgement(Outcome.REFUSED, error=error, status=200 if ran else 409)
+    if not ran:
+        return refused(Unavailable("The console is shutting down.", hint="It did not run. Try again shortly."))
+    error = _error("SKILL_INTERNAL_ERROR", "The console stopped while the call ran.", safe, hint)
+    return Judgement(Outcome.FAULT, error=error)
+
+
+def stopped_run(by: str, run: Judgement, *, ran: bool, safe: bool) -> Judgement:
+    """A workflow that was stopped still says how far its run got."""
+    judgement = stopped(by, ran=ran, safe=safe)
+    kept = {name: value for name, value in (run.error or {}).items() if name in ("step", "completed", "run_id")}
+    judgement.error, judgement.unknown_effects = (judgement.error or {}) | kept, run.unknown_effects
+    return judgement
 
 
 def unfinished_run(spec: SkillSpec, run_id: str, *, ran: bool) -> Judgement:

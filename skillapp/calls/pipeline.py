@@ -20,9 +20,10 @@ from skillapp.calls.admission import CHECKS, Admission, Deferred
 from skillapp.calls.asgi import Disconnected
 from skillapp.calls.attempts import SHORTEST_ATTEMPT, run_attempts
 from skillapp.calls.call import Call
+from skillapp.calls.cancellation import Cancelled
 from skillapp.calls.grace import GRACE, Overruns, grace_left
 from skillapp.calls.idempotency import Idempotency
-from skillapp.calls.outcomes import Judgement, console_fault, refused, unfinished_run
+from skillapp.calls.outcomes import Judgement, console_fault, refused, repeatable, stopped, stopped_run, unfinished_run
 from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.rate_limits import RateLimits
 from skillapp.calls.request import Answer, CallRequest, envelope_of
@@ -64,6 +65,8 @@ class Pipeline:
         self.engine, self.flagger, self.observers, self.shadow = engine, flagger, list(observers), shadow
         self.run_times: defaultdict[tuple[str, str], RunTimes] = defaultdict(RunTimes)
         """Run times are kept for each skill and version."""
+        self.under_way: dict[str, Call] = {}
+        """The calls that have been admitted and have no answer yet, by id, oldest first."""
         self._overruns = Overruns()
         self._runs_without_steps: set[str] = set()
 
@@ -72,7 +75,7 @@ class Pipeline:
         return await asyncio.shield(self.call_in_place(request))
 
     async def call_in_place(self, request: CallRequest) -> Answer:
-        """`call`, without a task of its own, for a caller that is never cancelled."""
+        """`call`, without a task of its own, for a caller that is cancelled only as the console stops."""
         try:
             call = await self._begin(request)
             await self._admit(call)
@@ -98,6 +101,7 @@ class Pipeline:
     async def _answer(self, call: Call) -> Answer:
         """Whatever goes wrong from here on, the call is logged."""
         judgement: Judgement | None
+        self.under_way[call.record.id] = call
         try:
             judgement = await self._judgement(call)
             answer = call.finish(judgement, self.flagger)
@@ -106,6 +110,14 @@ class Pipeline:
         except Exception as error:
             _report(error, call)
             judgement, answer = None, _bare_fault(call)
+        except asyncio.CancelledError:
+            if call.record.latency_ms is None:
+                call.finish(_stopped(call), None)
+            if not call.request.claimed:
+                await self._logged(call)
+            raise
+        finally:
+            self.under_way.pop(call.record.id, None)
         if not call.request.claimed and not await self._logged(call):
             answer.envelope["logged"] = False
         for observer in self.observers:
@@ -134,6 +146,8 @@ class Pipeline:
         began = time.monotonic()
         try:
             return call.denial or await self._run(call)
+        except Cancelled:
+            return _stopped(call)
         except Exception as error:
             return _judge_error(error, call, began)
 
@@ -195,15 +209,19 @@ class Pipeline:
             return await self._run_workflow(call)
         window = StartWindow(call, self.run_times[call.skill.name, "draft" if request.draft else call.version.number])
         try:
-            slot = await self.slots.take(_slot_request(call, window))
+            with call.cancellation:
+                slot = await self.slots.take(_slot_request(call, window))
         except Busy:
             if window.abandoned:
                 raise Disconnected from None
             raise
         try:
             window.require_open()
-            run = self._run_outermost(call) if spec.capabilities.has_steps else run_attempts(self.runner, call, window)
-            judgement = await run
+            if spec.capabilities.has_steps:  # cancelling stops its steps, and its run then ends in order
+                judgement = await self._run_outermost(call)
+            else:
+                with call.cancellation:
+                    judgement = await run_attempts(self.runner, call, window)
             # Before the slot is released, since it decides whether the next in the queue can still finish.
             if judgement.outcome is Outcome.OK and call.record.attempts:
                 window.run_times.note(call.record.attempts[-1]["run_ms"] / 1000)
@@ -233,10 +251,14 @@ class Pipeline:
         if self.engine is None:
             raise Conflict(f"{call.skill.name} is a workflow, and none can run here.", code="NOT_CALLABLE")
         try:
-            return await self.engine(self, call)
+            judgement = await self.engine(self, call)
         except Exception as error:
             call.ran = not isinstance(error, Refusal)
             raise
+        if call.cancellation.took_effect:
+            judgement = stopped_run(call.cancellation.by, judgement, ran=call.ran, safe=repeatable(call.version.spec))
+            call.record.attempts.clear()
+        return judgement
 
     async def _fall_back(self, call: Call) -> Answer | None:
         """The fallback's answer, if it ran. Otherwise the first failure says more than the fallback's refusal."""
@@ -253,6 +275,7 @@ class Pipeline:
             idempotency_key="",
             detached=False,
             claimed=None,
+            cancellation=call.cancellation,
             call_id="",
             step="",
             parent_id=call.record.id,
@@ -288,6 +311,10 @@ def _slot_request(call: Call, window: StartWindow) -> SlotRequest:
         start_by=window.leave_queue_by,
         connection=window.connection,
     )
+
+
+def _stopped(call: Call) -> Judgement:
+    return stopped(call.cancellation.by, ran=call.ran, safe=repeatable(call.version.spec))
 
 
 def _judge_error(error: Exception, call: Call, began: float) -> Judgement:

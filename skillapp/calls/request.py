@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from skillapp.access.actor import Actor
 from skillapp.calllog.record import CallRecord, Source
 from skillapp.calls.asgi import ClientConnection, current_connection
+from skillapp.calls.cancellation import Cancellation
 from skillapp.catalog.snapshot import ServedVersion
 from skillapp.errors import Busy, Refusal
 from skillapp.releases.split import Reason
@@ -71,6 +72,8 @@ class CallRequest:
     """The call is stored and answered with 202, and its result is fetched later."""
     progress: Callable[[dict[str, Any]], None] | None = None
     """It is told each `{done, total, message}` that the skill reports, on the event loop."""
+    cancellation: Cancellation | None = None
+    """A door that may have to stop the call keeps this, and calls its `cancel`."""
     claimed: Claimed | None = None
     """Set when a stored call runs. Whoever claimed it then logs it, in the transaction that stores its answer."""
 

@@ -81,7 +81,11 @@ class Dispatcher:
         self._messaging.post(
             bid["bidder"], kind="yes", seconds=attempt.seconds_left, start_within=start_within, files=files
         )
-        reply = await self._reply_of(bid["bidder"], attempt)
+        try:
+            reply = await self._reply_of(bid["bidder"], attempt)
+        except asyncio.CancelledError:
+            self._messaging.post(bid["bidder"], kind="cancel")
+            raise
         reply.instance = bid["node"]
         return reply
 
@@ -120,6 +124,8 @@ class Dispatcher:
                 return unpack_reply(payload["reply"])
             else:
                 heard = time.monotonic()
+                if "progress" in payload:
+                    attempt.job.progress(payload["progress"])
         message = "Contact with the worker node was lost after it had taken the call."
         return Reply(Ending.CRASHED, message=message, run_ms=(time.monotonic() - began) * 1000)
 

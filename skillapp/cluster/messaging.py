@@ -78,3 +78,5 @@ class Messaging:
             inbox.put(payload)
         elif payload["kind"] == "bid":
             self.post(payload["bidder"], kind="no")
+        elif payload["kind"] == "working":  # nobody waits for it, and the first word of that may have been lost
+            self.post(payload["bidder"], kind="cancel")

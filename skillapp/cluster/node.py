@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from skillapp.access.encryption import decrypt
 from skillapp.cluster.broker import BEAT, SILENCE, BrokerDown
 from skillapp.cluster.broker_slots import prolong_slot
 from skillapp.cluster.membership import Membership
+from skillapp.cluster.messaging import Inbox
 from skillapp.cluster.prefetch import Prefetch
 from skillapp.cluster.serialization import pack_reply, unpack_files, unpack_job
 from skillapp.execution.attempt import Code, Ending, Job, Reply
@@ -78,12 +80,13 @@ class WorkerNode:
             node = self._membership.name
             self._messaging.post(server, kind="bid", bidder=inbox.address, node=node, needs_files=needs_files)
             answer = await inbox.next(SILENCE / 2)
+            reply = (
+                await self._run(_as_agreed(job, answer), server, inbox) if answer and answer["kind"] == "yes" else None
+            )
         if answer is None:
             # The server may have said yes. It can then offer the attempt again, and need not wonder what ran.
             reply = Reply(Ending.NOT_STARTED, message="The worker node did not hear from the server in time.")
-            await self._send_reply(reply, server, inbox.address)
-        elif answer["kind"] == "yes":
-            reply = await self._run(_as_agreed(job, answer), server, inbox.address)
+        if reply:
             await self._send_reply(reply, server, inbox.address)
 
     async def _fetch(self, code: Code) -> None:
@@ -102,12 +105,19 @@ class WorkerNode:
             await asyncio.sleep(_LOOK_FOR_ROOM)
         return False
 
-    async def _run(self, job: Job, server: str, bidder: str) -> Reply:
+    async def _run(self, job: Job, server: str, inbox: Inbox) -> Reply | None:
+        """Returns None if the server cancels the attempt."""
+        say_working = partial(self._messaging.post, server, kind="working", bidder=inbox.address)
+        job.progress = lambda report: say_working(progress=report)
         running = asyncio.create_task(self._pool.run(job))
-        while (await asyncio.wait([running], timeout=BEAT))[1]:
-            self._messaging.post(server, kind="working", bidder=bidder)
-            prolong_slot(self._membership.broker, job.code.spec.name, server, job.call_id)
-        return running.result()
+        running.add_done_callback(lambda _: inbox.put({"kind": "ended"}))
+        while not running.done():
+            if (message := await inbox.next(BEAT)) is None:
+                say_working()
+                prolong_slot(self._membership.broker, job.code.spec.name, server, job.call_id)
+            elif message["kind"] == "cancel":
+                running.cancel()
+        return None if running.cancelled() else running.result()
 
     async def _send_reply(self, reply: Reply, server: str, bidder: str) -> None:
         """Retries for as long as the server waits, so that a broker's restart loses no finished work."""

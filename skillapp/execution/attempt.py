@@ -50,6 +50,8 @@ class Job:
     """The last moment, on the monotonic clock, at which the skill may be started. It can move while the job waits."""
     shadow: bool = False
     """Nobody waits for its answer, so it takes no worker that a live call could use."""
+    progress: Callable[[dict[str, Any]], None] = lambda report: None
+    """Is told each `{done, total, message}` that the skill reports, on the event loop and before the reply."""
 
     def too_late(self) -> bool:
         """A runner asks this after a wait, so that no write starts without time to finish, or for a caller who left."""
@@ -107,6 +109,9 @@ class Reply:
 
 class Runner(Protocol):
     async def run(self, job: Job) -> Reply:
-        """Makes one attempt. Whatever the skill does, this returns within the job's timeout and does not raise."""
+        """Makes one attempt. Whatever the skill does, this returns within the job's timeout and does not raise.
+
+        If its task is cancelled, it stops the skill.
+        """
 
     async def close(self) -> None: ...

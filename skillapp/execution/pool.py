@@ -104,7 +104,7 @@ class WorkerPool:
         try:
             if began >= deadline or not worker.usable:
                 return _not_started(_NONE_READY)
-            answer = await worker.ask(request, deadline - began)
+            answer = await worker.ask(request, deadline - began, job.progress)
             reply = reply_to_call(answer, job.timeout, time.monotonic() - began)
             reply.cold, worker.cold = worker.cold, False
             if isinstance(answer, dict) and "spent" in answer:

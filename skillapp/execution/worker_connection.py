@@ -7,8 +7,11 @@ from typing import Any, cast
 
 from skillapp.execution.process import WorkerProcess, read_message
 from skillapp.execution.worker.frames import HEADER, length_of
+from skillapp.execution.worker.progress import PAUSE, Pace, report_of
 
 FLOOD_PAUSE = 0.005
+_MOST_REPORTS_AT_ONCE = 5000
+"""A worker paces its reports, so only a skill that writes to the channel itself can send so many."""
 
 
 class Silence(Enum):
@@ -34,16 +37,21 @@ class Connection(asyncio.Protocol):
         self._answer: asyncio.Future[Answer] | None = None
         self._transport: asyncio.Transport | None = None
         self._closed = False
+        self._progress: Callable[[dict[str, Any]], None] | None = None
+        self._pace: Pace | None = None
 
     async def open(self) -> None:
         await self._loop.create_unix_connection(lambda: self, sock=self.process.channel)
         self._watch_output()
         self.opened = True
 
-    async def ask(self, message: bytes, timeout: float) -> Answer:
+    async def ask(
+        self, message: bytes, timeout: float, progress: Callable[[dict[str, Any]], None] | None = None
+    ) -> Answer:
         if not self.usable or self._transport is None:
             return Silence.DIED
         self._answer = answer = self._loop.create_future()
+        self._progress, self._pace = progress, None
         timer = self._loop.call_later(timeout, self._give_up, Silence.LATE)
         self._transport.write(message)
         try:
@@ -53,7 +61,7 @@ class Connection(asyncio.Protocol):
             raise
         finally:
             timer.cancel()
-            self._answer = None
+            self._answer = self._progress = None
 
     def take_output(self) -> str:
         return "" if self._closed else self.process.output.take()
@@ -79,18 +87,29 @@ class Connection(asyncio.Protocol):
             return
         received = self._received
         received += data
-        if len(received) < HEADER:
-            return
-        end = HEADER + length_of(received)
-        if self._answer is None or self._answer.done() or len(received) > end or end > self.process.largest_message:
-            self._give_up(Silence.GARBLED)
-        elif len(received) == end:
-            message = read_message(received[HEADER:])
-            received.clear()
-            if message is None:
+        while self.usable and len(received) >= HEADER:
+            end = HEADER + length_of(received)
+            if self._answer is None or self._answer.done() or end > self.process.largest_message:
                 self._give_up(Silence.GARBLED)
+            elif len(received) < end:
+                return
             else:
-                self._answer.set_result(message)
+                message = read_message(received[HEADER:end])
+                del received[:end]
+                if message is not None and "progress" in message:
+                    self._take_report(message["progress"])
+                elif message is None or received:
+                    self._give_up(Silence.GARBLED)
+                else:
+                    self._answer.set_result(message)
+
+    def _take_report(self, said: Any) -> None:
+        report = report_of(said.get("done"), said.get("total"), said.get("message")) if type(said) is dict else None
+        self._pace = self._pace or Pace(_MOST_REPORTS_AT_ONCE, PAUSE / 2)
+        if report and self._progress and self._pace.allows():
+            self._progress(report)
+        else:
+            self._give_up(Silence.GARBLED)
 
     def _give_up(self, why: Silence) -> None:
         if why is Silence.LATE and self._answer is not None and self._answer.done():

@@ -6,7 +6,7 @@ It needs nothing outside the standard library, so that it loads in any skill's e
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-__all__ = ["BaseSkill", "register_skill", "skill"]
+__all__ = ["BaseSkill", "progress", "register_skill", "skill"]
 
 FIELDS_ATTRIBUTE = "__skill_fields__"
 _Function = TypeVar("_Function")
@@ -30,6 +30,19 @@ def skill(first: Any = None, /, **fields: Any) -> Any:
         return function
 
     return mark if first is None else mark(first)
+
+
+progress_listener: Callable[[Any, Any, Any], None] | None = None
+"""The console's worker sets this. It is not for a skill's own use."""
+
+
+def progress(done: float, total: float | None = None, message: str = "") -> None:
+    """Reports how far the call has got, as in `progress(3, 10, "Reading March")`.
+
+    Call it as often as you like, from any thread. It never raises, and outside the console it does nothing.
+    """
+    if progress_listener:
+        progress_listener(done, total, message)
 
 
 class BaseSkill:

@@ -77,6 +77,7 @@ class StepCaller:
             hidden=self.call.hidden_values(),
             log_payloads=self.call.logs_payloads,
             shadow=outer.shadow,
+            cancellation=self.call.cancellation,
         )
 
     async def send(self, request: CallRequest, task: Task) -> None:

@@ -15,6 +15,7 @@ from contextlib import suppress
 from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.loading import FOLDER_VARIABLE
 from skillapp.execution.worker.results import Unanswered
+from skillapp.sdk import progress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _CHUNK = 1 << 16
 _KEPT = 4000
 _SHEBANG = re.compile(rb"#![ \t]*(?:/usr/bin/env[ \t]+(?:-S[ \t]+)?)?([^ \t\n]+)")
+_PROGRESS = re.compile(rb"^::progress +([^ /\r\n]+)(?:/([^ \r\n]*))? *([^\r\n]*)", re.MULTILINE)
 _NO_MEMORY = re.compile(r"out of memory|MemoryError|cannot allocate|allocation failed|bad_alloc", re.IGNORECASE)
 
 
@@ -89,6 +91,7 @@ def _exchange(process: subprocess.Popen[bytes], request: bytes, limit: int) -> t
     assert process.stdout
     assert process.stderr
     unsent, printed, complaint = memoryview(request), bytearray(), b""
+    unread = b""
     os.set_blocking(process.stdin.fileno(), False)
     with selectors.DefaultSelector() as selector:
         selector.register(process.stdin, selectors.EVENT_WRITE)
@@ -115,7 +118,16 @@ def _exchange(process: subprocess.Popen[bytes], request: bytes, limit: int) -> t
                 else:
                     sys.stderr.buffer.write(chunk)
                     complaint = (complaint + chunk)[-_KEPT - 1 :]
+                    lines, _, unread = (unread[:_KEPT] + chunk).rpartition(b"\n")
+                    _report_progress(lines)
+    _report_progress(unread)
     return bytes(printed), complaint
+
+
+def _report_progress(lines: bytes) -> None:
+    """Reads each line of the form `::progress DONE/TOTAL MESSAGE`."""
+    for done, total, message in _PROGRESS.findall(lines):
+        progress(done, total, message.decode(errors="replace"))
 
 
 def _result(printed: bytes) -> Any:

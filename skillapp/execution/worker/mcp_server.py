@@ -19,6 +19,7 @@ from itertools import count, islice
 from skillapp.execution.worker.command import prepare_for_programs
 from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.results import Unanswered
+from skillapp.sdk import progress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class _Session:
     def __init__(self, setup: dict[str, Any]) -> None:
         entry, pipe = setup["entry"], subprocess.PIPE
         self._limit = setup["result_bytes"]
-        self._ids, self._awaited = count(1), 0
+        self._ids, self._awaited, self._progress_token = count(1), 0, 0
         self._answers: queue.SimpleQueue[dict[str, Any] | Unanswered | None] = queue.SimpleQueue()
         self._writing = threading.Lock()
         self._meta: dict[str, Any] = {}
@@ -81,9 +82,12 @@ class _Session:
         return self._process.poll() is not None
 
     def ask(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        if self._meta:
-            params = {**params, "_meta": {**params.get("_meta", {}), **self._meta}}
-        self._awaited = next(self._ids)
+        self._awaited, meta = next(self._ids), self._meta
+        if method == "tools/call":
+            self._progress_token = self._awaited
+            meta = meta | {"progressToken": self._progress_token}
+        if meta:
+            params = {**params, "_meta": {**params.get("_meta", {}), **meta}}
         self._send({"id": self._awaited, "method": method, "params": params})
         while True:
             try:
@@ -161,6 +165,10 @@ class _Session:
             self._send({"id": message["id"]} | ({"result": {}} if message["method"] == "ping" else {"error": refusal}))
         elif message["method"] == "notifications/message":
             print(to_json(message.get("params")).decode())
+        elif message["method"] == "notifications/progress":
+            match message.get("params"):
+                case {"progressToken": self._progress_token, "progress": done} as report:
+                    progress(done, report.get("total"), report.get("message"))
 
 
 def _split(line: str) -> tuple[str, dict[str, Any] | None]:

@@ -8,11 +8,13 @@ import os
 import sys
 import time
 
+from skillapp import sdk
 from skillapp.execution.worker import classes, confinement, failures
 from skillapp.execution.worker.advice import advise
 from skillapp.execution.worker.cores import CoreSharing
 from skillapp.execution.worker.frames import HEADER, frame, length_of, to_json
 from skillapp.execution.worker.loading import load_entry
+from skillapp.execution.worker.progress import Reporter
 from skillapp.execution.worker.results import Unanswered, failure_body, read_result
 
 TYPE_CHECKING = False
@@ -206,6 +208,8 @@ def main(descriptor: int, lifeline: int) -> None:
     confinement.keep_private(descriptor)
     channel = Channel(descriptor)
     setup = channel.receive()
+    reporter = Reporter(channel.send)
+    sdk.progress_listener = reporter.report
     try:
         _prepare(setup)
         sharing = CoreSharing(setup["cores"])
@@ -221,6 +225,7 @@ def main(descriptor: int, lifeline: int) -> None:
     while True:
         arguments = channel.receive()
         with sharing:
-            answer = skill.answer(arguments)
+            with reporter:
+                answer = skill.answer(arguments)
             _flush_own_streams()
             channel.send(answer)

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from skillapp.sdk import FIELDS_ATTRIBUTE
+from skillapp.sdk import progress as report_progress
 
 Call = Callable[[dict[str, Any]], Any]
 _LOGGING = ("debug", "info", "warning", "error", "log")
@@ -266,8 +267,8 @@ class _McpContext:
 
         return log
 
-    async def report_progress(self, *_: Any, **__: Any) -> None:
-        """Nobody listens to it."""
+    async def report_progress(self, progress: Any, total: Any = None, message: Any = None) -> None:
+        report_progress(progress, total, message)
 
 
 def _mcp_tool(tool: Any) -> Tool:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from skillapp.kinds.mcp.endpoint import Endpoint
 from skillapp.kinds.mcp.failures import REFRESH, SessionFailed, ends_session, explain, session_expired
 from skillapp.kinds.mcp.messages import as_sent, wants_headers
 from skillapp.kinds.mcp.paging import Listing, Page, read_pages
+from skillapp.kinds.mcp.progress import Relay
 from skillapp.kinds.mcp.results import read_tool_result
 from skillapp.kinds.mcp.sessions import Session, SessionPool
 from skillapp.kinds.mcp.stateless import Unfinished, post_call
@@ -44,7 +45,8 @@ class McpClient:
         deadline = loop.time() + timeout
 
         try:
-            result = await self._in_session(endpoint, timeout, partial(_call, tool, job))
+            with closing(Relay(job.progress)) as relay:
+                result = await self._in_session(endpoint, timeout, partial(_call, tool, job, relay))
         except SessionFailed as failure:
             return failure.reply
         if result is None:
@@ -111,7 +113,7 @@ class McpClient:
             self._sessions.give_back(session)
 
 
-async def _call(tool: str, job: Job, session: Session, client: Client) -> dict[str, Any] | None:
+async def _call(tool: str, job: Job, relay: Relay, session: Session, client: Client) -> dict[str, Any] | None:
     """Returns None when opening the session has left no time for the call."""
     # The SDK learns from the listing which arguments the server wants repeated in headers.
     if needs_listing := wants_headers(job.code.spec.parameters):
@@ -121,12 +123,14 @@ async def _call(tool: str, job: Job, session: Session, client: Client) -> dict[s
     state = None
     if session.posts_plainly and not needs_listing:
         try:
-            return await post_call(session.wire, session.url, client.protocol_version, tool, job)
+            return await post_call(session.wire, session.url, client.protocol_version, tool, job, relay)
         except Unfinished as unfinished:
             # What sent this call round again, such as a redirect, would do so to the next.
             state, session.posts_plainly = unfinished.state, False
     meta: Any = dict(job.trace_context) or None
-    return as_sent(await client.call_tool(tool, job.arguments, meta=meta, request_state=state))
+    return as_sent(
+        await client.call_tool(tool, job.arguments, progress_callback=relay.report, meta=meta, request_state=state)
+    )
 
 
 async def _list(client: Client) -> Listing:

@@ -21,6 +21,7 @@ from mcp.types import (
 
 from skillapp.execution.attempt import Job
 from skillapp.execution.http_client import USER_AGENT
+from skillapp.kinds.mcp.progress import Relay
 from skillapp.kinds.mcp.transport import Wire
 
 CLIENT_INFO = {"name": USER_AGENT, "version": "1"}
@@ -38,10 +39,14 @@ class Unfinished(Exception):
         self.state = state
 
 
-async def post_call(wire: Wire, url: httpx2.URL, revision: str, tool: str, job: Job) -> dict[str, Any]:
+async def post_call(wire: Wire, url: httpx2.URL, revision: str, tool: str, job: Job, relay: Relay) -> dict[str, Any]:
     """Returns the result as it was sent. Raises `Unfinished`, or what the SDK's client would."""
     meta = {PROTOCOL_VERSION_META_KEY: revision, CLIENT_INFO_META_KEY: CLIENT_INFO, CLIENT_CAPABILITIES_META_KEY: {}}
-    params = {"name": tool, "arguments": job.arguments, "_meta": {**job.trace_context, **meta}}
+    params = {
+        "name": tool,
+        "arguments": job.arguments,
+        "_meta": {**job.trace_context, **meta, "progressToken": job.call_id or 1},
+    }
     request = httpx2.Request(
         "POST",
         url,
@@ -53,7 +58,7 @@ async def post_call(wire: Wire, url: httpx2.URL, revision: str, tool: str, job: 
     try:
         if response.status_code in (307, 308):
             raise Unfinished
-        answer = await _read_answer(response)
+        answer = await _read_answer(response, relay)
     finally:
         await response.aclose()
     match answer:
@@ -68,11 +73,15 @@ async def post_call(wire: Wire, url: httpx2.URL, revision: str, tool: str, job: 
     raise MCPError(PARSE_ERROR, "The reply is neither a result nor an error.")
 
 
-async def _read_answer(response: httpx2.Response) -> Any:
+async def _read_answer(response: httpx2.Response, relay: Relay) -> Any:
     if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
         return json.loads(await response.aread())
     async for event in httpx2.EventSource(response, max_event_size=None):
-        # Progress and log messages come first, and they name a method.
-        if event.event == "message" and event.data and "method" not in (message := json.loads(event.data)):
-            return message
+        if event.event != "message" or not event.data:
+            continue
+        match message := json.loads(event.data):
+            case {"method": "notifications/progress", "params": {"progress": done} as report}:
+                await relay.report(done, report.get("total"), report.get("message"))
+            case _ if "method" not in message:
+                return message
     raise MCPError(CONNECTION_CLOSED, "The stream ended without an answer.")
