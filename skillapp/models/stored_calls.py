@@ -33,6 +33,7 @@ class StoredCall(Leased):
 
     approvers = team_column()
     approval = JSONText(null=True)  # `{asked_at, decision, by, at, reason}`; null if it needed none
+    announced = models.BooleanField(default=False)  # the approvers' channels have been told of it
     progress = JSONText(null=True)  # `{done, total, message}`
     cancelled_by = models.CharField(max_length=150, blank=True)
 
@@ -50,4 +51,5 @@ class StoredCall(Leased):
         indexes = [
             models.Index(fields=["state", "due_at"], name="stored_call_by_state"),
             models.Index(fields=["actor_id", "state"], name="stored_call_by_actor"),
+            models.Index(fields=["state", "announced"], name="stored_call_to_announce"),
         ]

@@ -62,10 +62,17 @@ def request_of(stored: StoredCall, sealed: dict[str, Any]) -> CallRequest:
 
 def seal_record(call: Call) -> str:
     """The record is what approvers read, and what the log gets if the call never runs."""
-    record = copy.copy(call.record)
-    record.span = None
-    mask_record(record, secret_names(call.version.spec), call.hidden_values())
-    return encrypt({"record": dataclasses.asdict(record), "logs_payloads": call.logs_payloads})
+    record, checked = copy.copy(call.record), copy.copy(call.record)
+    record.span, checked.arguments = None, call.values
+    for each in (record, checked):
+        mask_record(each, secret_names(call.version.spec), call.hidden_values())
+    sealed = {"record": dataclasses.asdict(record), "values": checked.arguments, "logs_payloads": call.logs_payloads}
+    return encrypt(sealed)
+
+
+def masked_values(stored: StoredCall) -> dict[str, Any]:
+    """The arguments as the skill will get them, with secrets masked."""
+    return dict(decrypt(stored.sealed_record)["values"])
 
 
 def record_of(stored: StoredCall, *, for_log: bool = True) -> CallRecord:
@@ -80,7 +87,7 @@ def record_of(stored: StoredCall, *, for_log: bool = True) -> CallRecord:
 def match_and_fingerprint(call: Call) -> tuple[str, str]:
     """Both are keyed, because a plain digest would let a reader of the database guess a short secret argument."""
     request = call.request
-    fingerprint = _digest(request.actor.id, call.skill.name, request.caller.user_id, call.values)
+    fingerprint = _digest(request.actor.id, call.skill.name, request.version, request.caller.user_id, call.values)
     if request.idempotency_key:
         return _digest(request.actor.id, call.skill.name, request.idempotency_key.strip('"')), fingerprint
     # Two steps of a workflow that happen to be alike are still two calls.
