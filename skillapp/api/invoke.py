@@ -36,6 +36,8 @@ async def serve_invoke(name: str, scope: Scope, receive: Receive, send: Send) ->
         answer = await _invoke(name, scope, receive)
     except Exception as error:
         answer = Answer.turned_away(name, as_refusal(error))
+    if answer.status == 202:
+        send = _saying_where(send, scope, answer.envelope["call_id"])
     await send_json(send, answer.status, answer.envelope, answer.retry_after, answer.replayed)
 
 
@@ -74,9 +76,22 @@ async def _invoke(name: str, scope: Scope, receive: Receive) -> Answer:
         compact=invocation.compact,
         idempotency_key=headers.get(b"idempotency-key", b"").decode("latin-1"),
         traceparent=headers.get(b"traceparent", b"").decode("latin-1"),
-        detached=b"respond-async" in headers.get(b"prefer", b"").lower(),
+        detached=b"prefer" in headers and _prefers_async(scope),
     )
     return await runtime.pipeline.call_in_place(request)
+
+
+def _prefers_async(scope: Scope) -> bool:
+    """The header may come more than once, and each may list several preferences."""
+    preferences = b",".join(value for name, value in scope["headers"] if name == b"prefer").lower().split(b",")
+    return any(preference.partition(b";")[0].strip() == b"respond-async" for preference in preferences)
+
+
+def _saying_where(send: Send, scope: Scope, call_id: str) -> Send:
+    added = [(b"location", f"/api/v1/calls/{call_id}/result".encode())]
+    if _prefers_async(scope):
+        added.append((b"preference-applied", b"respond-async"))
+    return lambda event: send({**event, "headers": [*event["headers"], *added]} if "headers" in event else event)
 
 
 def _invocation(body: Any, query_string: bytes) -> Invocation:

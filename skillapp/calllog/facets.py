@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any
 
-from skillapp.calllog.record import RAN, TRIAL_SOURCES, CallRecord, Outcome, Source
+from skillapp.calllog.record import CANCELLED, RAN, TRIAL_SOURCES, CallRecord, Outcome, Source
 
 SPANS = (900, 3600, 6 * 3600, 24 * 3600)
 """The lengths of buckets in seconds. Each divides the next, and all are aligned to UTC."""
@@ -100,7 +100,7 @@ def trait_text(*parts: str) -> str:
 
 def counted_in(record: CallRecord, traits: list[Trait]) -> Iterator[tuple[str, str, str, str, str]]:
     """Gives the skill, version, facet, value and detail of each count that the call belongs to."""
-    if record.source in TRIAL_SOURCES:
+    if record.source in TRIAL_SOURCES or (record.outcome == Outcome.REFUSED and error_code(record) == CANCELLED):
         return
     skill, version, outcome = record.skill, record.version, record.outcome
     yield skill, version, "outcome", outcome, ""

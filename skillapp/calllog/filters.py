@@ -12,7 +12,7 @@ from skillapp.access.teams import in_teams
 from skillapp.calllog.facets import Facet, Recovery, trait_text
 from skillapp.calllog.judged import judged_calls
 from skillapp.calllog.periods import read_range
-from skillapp.calllog.record import TRIAL_SOURCES, JudgedEvent, Outcome, Source
+from skillapp.calllog.record import CANCELLED, TRIAL_SOURCES, JudgedEvent, Outcome, Source
 from skillapp.calllog.storage import fitted
 from skillapp.catalog.lookup import logged_number
 from skillapp.errors import Refusal
@@ -36,7 +36,7 @@ class CallFilter(BaseModel):
     version: str = ""
     outcome: list[Outcome] = Field(default=[], description="Any of these.")
     source: Source | None = None
-    live: bool = Field(default=False, description="Leave out playground and test calls, as the health figures do.")
+    live: bool = Field(default=False, description="Leave out playground, test and cancelled calls, as Health does.")
     caller: str = Field(default="", description="The name of an API key or of a console user.")
     user_id: str = ""
     session_id: str = ""
@@ -105,7 +105,8 @@ class CallFilter(BaseModel):
             calls = calls.filter(in_teams([storable(self.named_team)]))
         if self.judged:
             calls = calls.filter(judged_calls(None if self.judged == "all" else JudgedEvent(self.judged)))
-        return calls.exclude(source__in=TRIAL_SOURCES) if self.live else calls
+        uncounted = Q(source__in=TRIAL_SOURCES) | Q(outcome=Outcome.REFUSED, error_code=CANCELLED)
+        return calls.exclude(uncounted) if self.live else calls
 
     def trait_conditions(self) -> list[Q]:
         kind = [_stored(self.kind)] if self.kind else []

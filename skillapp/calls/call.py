@@ -170,7 +170,7 @@ class Call:
             self._flag(flagger, hidden)
         if not self.logs_payloads:
             drop_payloads(record)
-        return Answer(judgement.status, envelope, self.retry_after, record, self.ran)
+        return Answer(judgement.status, envelope, self.retry_after, record, self.ran, interrupted=judgement.interrupted)
 
     def _flag(self, flagger: Flagger, hidden: tuple[str, ...]) -> None:
         """Every version is judged by the stable one's profile, and by its own `expect`."""

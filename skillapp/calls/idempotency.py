@@ -194,7 +194,9 @@ def _claim_of(call: Call) -> Claim:
     # The header's standard puts the key in quotes, and most clients do not.
     owner = json.dumps([request.actor.id, call.skill.name, request.idempotency_key.strip('"')])
     identity = hashlib.sha256(owner.encode()).hexdigest()
-    return Claim(identity, call.skill.name, call.version.number, asked, call.record.id, spec.timeout)
+    # A stored call has its whole timeout after its wait for a slot.
+    seconds = 2 * spec.timeout if request.claimed else spec.timeout
+    return Claim(identity, call.skill.name, call.version.number, asked, call.record.id, seconds)
 
 
 def _effect_unknown(skill: str, version: str, call_id: str) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class Judgement:
     """Another attempt is safe, and may go better."""
     fall_back: bool = False
     """Handing the call to another skill is safe."""
+    interrupted: bool = False
+    """A server or a worker node stopped while the skill ran."""
     unknown_effects: Sequence[str] = ()
     """A workflow's steps whose write may or may not have happened."""
     logged_error: dict[str, Any] | None = None
@@ -55,7 +57,7 @@ def judge(reply: Reply, version: ServedVersion, fault_codes: Collection[str]) ->
     hint = f"{reply.hint} {DO_NOT_REPEAT if safe else EFFECT_UNKNOWN}".strip()
     error = _error(_CODES[reply.ending], reply.message or f"{spec.name} failed.", passing, hint)
     outcome = Outcome.TIMEOUT if reply.ending is Ending.TIMED_OUT else Outcome.FAULT
-    return Judgement(outcome, error=error, retry=passing, fall_back=safe)
+    return Judgement(outcome, error=error, retry=passing, fall_back=safe, interrupted=reply.interrupted)
 
 
 def refused(refusal: Refusal) -> Judgement:
@@ -80,7 +82,7 @@ def stopped(by: str, *, ran: bool, safe: bool) -> Judgement:
     if not ran:
         return refused(Unavailable("The console is shutting down.", hint="It did not run. Try again shortly."))
     error = _error("SKILL_INTERNAL_ERROR", "The console stopped while the call ran.", safe, hint)
-    return Judgement(Outcome.FAULT, error=error)
+    return Judgement(Outcome.FAULT, error=error, interrupted=True)
 
 
 def stopped_run(by: str, run: Judgement, *, ran: bool, safe: bool) -> Judgement:

@@ -216,6 +216,8 @@ class Pipeline:
                 raise Disconnected from None
             raise
         try:
+            if request.claimed:  # nobody is kept waiting, so the time in the queue is not taken from the skill
+                call.start_clock()
             window.require_open()
             if spec.capabilities.has_steps:  # cancelling stops its steps, and its run then ends in order
                 judgement = await self._run_outermost(call)
@@ -276,6 +278,7 @@ class Pipeline:
             detached=False,
             claimed=None,
             cancellation=call.cancellation,
+            progress=call.note_progress,
             call_id="",
             step="",
             parent_id=call.record.id,

@@ -115,6 +115,8 @@ class Answer:
     """It may have had an effect."""
     replayed: bool = False
     """It is the answer of an earlier call with the same idempotency key."""
+    interrupted: bool = False
+    """It was cut short because a server or a worker node stopped, and not by the skill."""
 
     @classmethod
     def turned_away(cls, skill: str, refusal: Refusal) -> "Answer":

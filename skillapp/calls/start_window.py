@@ -80,7 +80,16 @@ class StartWindow:
         """Tells a runner how late it may start an attempt that must end at `deadline`."""
         if connection := self.connection:
             connection.watch()
-        return -math.inf if self.abandoned else deadline - self.needed()
+        latest = -math.inf if self.abandoned else deadline - self.needed()
+        call, spec = self.call, self.call.version.spec
+        if (
+            call.request.claimed
+            and not spec.fallback
+            and all(one["outcome"] == "refused" for one in call.record.attempts)
+        ):
+            # A stored call can go back and wait, so it does not start with much of its time gone.
+            return min(latest, call.started + max(1, (1 - _MOST_OF_TIMEOUT) * spec.timeout))
+        return latest
 
     def needed(self) -> float:
         call, spec = self.call, self.call.version.spec

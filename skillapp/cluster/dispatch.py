@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db import DatabaseError, InterfaceError
 from kombu.exceptions import KombuError
@@ -121,13 +121,13 @@ class Dispatcher:
             if payload["bidder"] != bidder:
                 self._messaging.post(payload["bidder"], kind="no")
             elif payload["kind"] == "reply":
-                return unpack_reply(payload["reply"])
+                return replace(unpack_reply(payload["reply"]), interrupted=payload.get("interrupted", False))
             else:
                 heard = time.monotonic()
                 if "progress" in payload:
                     attempt.job.progress(payload["progress"])
         message = "Contact with the worker node was lost after it had taken the call."
-        return Reply(Ending.CRASHED, message=message, run_ms=(time.monotonic() - began) * 1000)
+        return Reply(Ending.CRASHED, message=message, run_ms=(time.monotonic() - began) * 1000, interrupted=True)
 
 
 def _files_of(job: Job) -> dict[str, str]:

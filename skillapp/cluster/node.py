@@ -41,7 +41,7 @@ class WorkerNode:
         self._membership = Membership(url, self._describe)
         self._messaging = self._membership.messaging
         self._attempts: set[asyncio.Task[None]] = set()
-        self._stopping = False
+        self._stopping = self._cutting = False
         self._memory_bytes, self._weighed_at = 0, 0.0
 
     async def open(self) -> None:
@@ -58,6 +58,7 @@ class WorkerNode:
         await self._membership.report()
         if self._attempts:
             await asyncio.wait(self._attempts, timeout=DRAIN_SECONDS)
+        self._cutting = True
         await self._pool.close()
         if self._attempts:
             await asyncio.wait(self._attempts, timeout=BEAT)
@@ -121,10 +122,13 @@ class WorkerNode:
 
     async def _send_reply(self, reply: Reply, server: str, bidder: str) -> None:
         """Retries for as long as the server waits, so that a broker's restart loses no finished work."""
+        interrupted = self._cutting and reply.ending is Ending.CRASHED
         given_up_at = time.monotonic() + SILENCE
         while time.monotonic() < given_up_at:
             try:
-                await self._messaging.send(server, kind="reply", bidder=bidder, reply=pack_reply(reply))
+                await self._messaging.send(
+                    server, kind="reply", bidder=bidder, reply=pack_reply(reply), interrupted=interrupted
+                )
                 return
             except BrokerDown:
                 await asyncio.sleep(BEAT / 5)

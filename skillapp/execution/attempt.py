@@ -99,6 +99,8 @@ class Reply:
     instance: str = ""
     unauthorized: bool = False
     """The service answered 401, so the request had no effect and may be sent again with a new token."""
+    interrupted: bool = False
+    """Its worker node stopped, or was lost, while the skill ran."""
     fields: list[dict[str, Any]] | None = None
     """The arguments that a class skill's input model rejected before the skill ran, as `{field, kind, message}`."""
 

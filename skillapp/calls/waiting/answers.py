@@ -19,6 +19,11 @@ _NOT_YET = {
         "Tell the user that it is under way. Later, repeat exactly this call to get its result: it will not run twice.",
     ),
 }
+# A plain call asks the database nothing, so it cannot find one that needed no approval.
+_FETCH_IT = (
+    "Tell the user that it is under way. Get its result with GET /api/v1/calls/{call_id}/result. "
+    "A repeat without `Prefer: respond-async` would run it again."
+)
 
 
 def answer_of(stored: StoredCall) -> Answer:
@@ -26,6 +31,8 @@ def answer_of(stored: StoredCall) -> Answer:
     if stored.state == StoredCall.State.DONE:
         return Answer(**decrypt(stored.sealed_answer))
     code, message, hint = _NOT_YET[StoredCall.State(stored.state)]
+    if stored.approval is None:
+        hint = _FETCH_IT.format(call_id=stored.id)
     # Not retryable, or a client that retries by itself would spin until a person decides.
     error = Refusal(message.format(skill=stored.skill), code=code, hint=hint).as_error()
     envelope = envelope_of(None, error, stored.skill, stored.version, None, stored.id, 0)

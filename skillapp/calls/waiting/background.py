@@ -3,17 +3,21 @@
 import asyncio
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import DatabaseError, InterfaceError
+from django.utils import timezone
 
 from skillapp.access.encryption import decrypt
 from skillapp.calllog.record import Outcome
+from skillapp.calls.call import Call
+from skillapp.calls.cancellation import Cancellation
 from skillapp.calls.outcomes import Judgement, refused
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Answer, CallRequest, Claimed
-from skillapp.calls.waiting import store
+from skillapp.calls.waiting import plain_calls, store
 from skillapp.calls.waiting.requests import request_of
 from skillapp.catalog.live_catalog import served_version
 from skillapp.catalog.lookup import get_skill, get_version
@@ -25,7 +29,9 @@ from skillapp.releases.split import Reason
 
 logger = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 30
+DRAIN_SECONDS = 30
+_LAST_WRITE_SECONDS = 5
+_AT_ONCE = 0.001
 _RETRY_SECONDS = 1
 _LOOKED_AT = 500
 
@@ -35,9 +41,8 @@ class _Run:
     skill: str
     task: "asyncio.Task[None]"
     stored: StoredCall | None = None
-    calling: "asyncio.Task[Answer] | None" = None
+    cancellation: Cancellation = field(default_factory=Cancellation)
     progress: dict[str, Any] | None = None
-    """The latest report, until it is stored."""
 
 
 class BackgroundCalls:
@@ -46,25 +51,38 @@ class BackgroundCalls:
         self._runs: dict[str, _Run] = {}
         self._looking: asyncio.Task[None] | None = None
         self._look_again = self._closed = False
+        self._tending = asyncio.Lock()
+        self._plain = plain_calls.PlainCalls(pipeline.under_way)
+        self._reported: dict[str, Any] = {}
+        """The report that was last stored for each call."""
         self._renewed_at = 0.0
         store.moved.connect(self.wake)
 
     def wake(self, **_: Any) -> None:
         """Looks for calls to start or to stop, and renews the leases of those that run here. From any thread."""
-        self._loop.call_soon_threadsafe(self._begin_looking)
+        if not self._closed:
+            self._loop.call_soon_threadsafe(self._begin_looking)
 
     async def close(self) -> None:
-        """A call that outlasts the wait is stopped, and then ends or is repeated as if the process had died."""
+        """A call that outlasts the wait is stopped. It ends with its effect unknown, or is left for the next server."""
         self._closed = True
         store.moved.disconnect(self.wake)
-        deadline = self._loop.time() + _DRAIN_SECONDS
+        await self._wait_for_runs(DRAIN_SECONDS)
+        for run in self._runs.values():
+            run.cancellation.interrupt()
+        await self._wait_for_runs(_LAST_WRITE_SECONDS)
+        tasks = [run.task for run in self._runs.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, *filter(None, [self._looking]), return_exceptions=True)
+        with suppress(DatabaseError, InterfaceError):
+            await self._plain.close()
+
+    async def _wait_for_runs(self, seconds: float) -> None:
+        deadline = self._loop.time() + seconds
         while self._runs and self._loop.time() < deadline:
             self._begin_looking()
             await asyncio.wait([run.task for run in self._runs.values()], timeout=0.25)
-        tasks = [run.task for run in self._runs.values()] + ([self._looking] if self._looking else [])
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
     def _begin_looking(self) -> None:
         self._look_again = True
@@ -75,7 +93,8 @@ class BackgroundCalls:
         while self._look_again:
             self._look_again = False
             try:
-                await self._tend()
+                async with self._tending:
+                    await self._tend()
                 if not self._closed and self._pipeline.log.writable:
                     await self._start_ready()
             except (DatabaseError, InterfaceError) as error:
@@ -84,7 +103,7 @@ class BackgroundCalls:
     async def _start_ready(self) -> None:
         full = {skill for skill, count in self._by_skill().items() if count >= self._cap(skill)}
         ready = StoredCall.objects.filter(StoredCall.lapsed_leases(), state=StoredCall.State.RUNNING)
-        ready = ready.exclude(skill__in=full).order_by("due_at")
+        ready = ready.exclude(skill__in=full).exclude(pk__in=list(self._plain.listed)).order_by("due_at")
         found = await in_thread(lambda: list(ready.values_list("pk", "skill")[:_LOOKED_AT]))
         running = self._by_skill()
         for call_id, skill in found:
@@ -101,17 +120,29 @@ class BackgroundCalls:
         return skill.stable.spec.max_concurrency if skill and skill.stable else 1
 
     async def _tend(self) -> None:
-        if not (held := {call_id: run for call_id, run in self._runs.items() if run.stored}):
-            return
-        reports = {call_id: run.progress for call_id, run in held.items() if run.progress}
-        renew = self._loop.time() - self._renewed_at > StoredCall.lease_seconds / 5
-        stopped = await in_thread(_keep, list(held), reports, renew)
-        self._renewed_at = self._loop.time() if renew else self._renewed_at
-        for call_id, run in held.items():
-            run.progress = None if run.progress is reports.get(call_id) else run.progress
-            if call_id in stopped and run.stored and run.calling and not run.stored.cancelled_by:
-                run.stored.cancelled_by = stopped[call_id]
-                run.calling.cancel()
+        """Stores the progress of the calls that run here, renews their leases, and stops those that were cancelled."""
+        await self._plain.update()
+        runs = {call_id: run for call_id, run in self._runs.items() if run.stored}
+        held: dict[str, _Run | Call] = {**runs, **self._plain.listed}
+        latest = {call_id: each.progress for call_id, each in held.items()}
+        if held:
+            reports = {
+                call_id: self._as_stored(call_id, report)
+                for call_id, report in latest.items()
+                if report and report is not self._reported.get(call_id)
+            }
+            leases = {StoredCall.lease_seconds: list(runs)}
+            leases.setdefault(plain_calls.LEASE_SECONDS, []).extend(self._plain.listed)
+            renew = (now := self._loop.time()) - self._renewed_at > StoredCall.lease_seconds / 5
+            for call_id, by in await in_thread(_keep, list(held), reports, leases if renew else {}):
+                held[call_id].cancellation.cancel(by)
+            self._renewed_at = now if renew else self._renewed_at
+        self._reported = latest
+
+    def _as_stored(self, call_id: str, report: dict[str, Any]) -> dict[str, Any]:
+        """A skill that is set to log no payloads has none of its words stored."""
+        call = self._pipeline.under_way.get(call_id)
+        return report if call and call.logs_payloads else report | {"message": ""}
 
     async def _run(self, call_id: str) -> None:
         run = self._runs[call_id]
@@ -120,8 +151,11 @@ class BackgroundCalls:
             if stored is not None:
                 ending = await self._call(run, stored)
                 if ending is None:
-                    run.stored = None
-                    await in_thread(store.put_back, stored, _RETRY_SECONDS)
+                    await self._stop_renewing(run)
+                    await in_thread(store.put_back, stored, _AT_ONCE if self._closed else _RETRY_SECONDS)
+                elif isinstance(ending, Answer) and ending.interrupted and stored.repeatable:
+                    await self._stop_renewing(run)
+                    await in_thread(_leave_to_repeat, stored)
                 else:
                     await _finish(stored, ending)
                 self._begin_looking()
@@ -129,6 +163,12 @@ class BackgroundCalls:
             logger.warning("Call %s could not use the database: %s", call_id, error)
         finally:
             del self._runs[call_id]
+
+    async def _stop_renewing(self, run: _Run) -> None:
+        """A renewal that is on its way would undo the end of the lease."""
+        run.stored = None
+        async with self._tending:
+            pass
 
     async def _call(self, run: _Run, stored: StoredCall) -> Answer | Judgement | None:
         """Returns None if the call did not run, and may get to later."""
@@ -138,15 +178,8 @@ class BackgroundCalls:
             return refused(refusal)
         except (DatabaseError, InterfaceError):
             return None
-        request.progress = lambda report: setattr(run, "progress", report)
-        run.calling = asyncio.create_task(self._pipeline.call_in_place(request))
-        try:
-            answer = await run.calling
-        except asyncio.CancelledError:
-            if run.task.cancelling():
-                raise
-            stored.begun = True
-            return store.cancelled(stored)
+        request.progress, request.cancellation = lambda report: setattr(run, "progress", report), run.cancellation
+        answer = await self._pipeline.call_in_place(request)
         if answer.status in (429, 503) and not answer.ran:
             return None
         if answer.record is None and not answer.replayed:
@@ -154,14 +187,22 @@ class BackgroundCalls:
         return answer
 
 
-def _keep(held: list[str], reports: dict[str, Any], renew: bool) -> dict[str, str]:
-    """Returns who cancelled each call that is to stop."""
+def _keep(held: list[str], reports: dict[str, Any], leases: dict[float, list[str]]) -> list[tuple[str, str]]:
+    """Returns each call that is to stop, with who cancelled it."""
     running = StoredCall.objects.filter(state=StoredCall.State.RUNNING)
-    for call_id, report in reports.items():
-        running.filter(pk=call_id).update(progress=report)
-    if renew:
-        running.filter(pk__in=held).update(**StoredCall.renewal())
-    return dict(running.filter(pk__in=held).exclude(cancelled_by="").values_list("pk", "cancelled_by"))
+    if reports or leases:
+        with store.turn():
+            for call_id, report in reports.items():
+                running.filter(pk=call_id).update(progress=report)
+            for seconds, call_ids in leases.items():
+                running.filter(pk__in=call_ids).update(**StoredCall.renewal(seconds))
+    return list(running.filter(pk__in=held).exclude(cancelled_by="").values_list("pk", "cancelled_by"))
+
+
+def _leave_to_repeat(stored: StoredCall) -> None:
+    """Ends the lease, so that the next process to look need not wait for it to lapse."""
+    ours = StoredCall.objects.filter(pk=stored.pk, state=StoredCall.State.RUNNING, claims=stored.claims)
+    ours.update(held_until=timezone.now(), progress=None)
 
 
 async def _finish(stored: StoredCall, ending: Answer | Judgement) -> None:
