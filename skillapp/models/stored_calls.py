@@ -12,6 +12,9 @@ class StoredCall(Leased):
         PENDING = "pending"
         RUNNING = "running"
         DONE = "done"
+        # A caller is told `pending` for these two as well. No approver has anything to do with them.
+        SUSPENDED = "suspended"  # a workflow whose run waits for a step
+        UNCONFIRMED = "unconfirmed"  # a write that the person in the chat has yet to confirm
 
     erased_with_skill = "skill"
     lease_column, lease_seconds = "held_until", 10
@@ -34,14 +37,19 @@ class StoredCall(Leased):
     approvers = team_column()
     approval = JSONText(null=True)  # `{asked_at, decision, by, at, reason}`; null if it needed none
     announced = models.BooleanField(default=False)  # the approvers' channels have been told of it
+    confirmation = JSONText(null=True)  # `{by, at}`; until then `{expires}`, of the approval that must follow, or null
     progress = JSONText(null=True)  # `{done, total, message}`
     cancelled_by = models.CharField(max_length=150, blank=True)
 
     # A running call whose lease has lapsed is free to claim. Each claim raises `claims`, which shuts out the last.
     claims = models.IntegerField(default=0)
     begun = models.BooleanField(default=False)  # the skill may have run
-    repeatable = models.BooleanField()
+    repeatable = models.BooleanField()  # for a workflow: it can go on by its run's own record
     held_until = models.DateTimeField(default=timezone.now)
+
+    has_steps = models.BooleanField(default=False)
+    suspended_claim = models.IntegerField(default=0)  # the last claim that ended in order, with its run waiting
+    awaited_by = models.CharField(max_length=64, blank=True, db_index=True)  # for a step, its workflow's stored call
 
     sealed_record = models.TextField()  # masked as for the log
     sealed_request = models.TextField(blank=True)  # emptied when it is done

@@ -17,6 +17,7 @@ class Run(Leased):
 
     class Status(models.TextChoices):
         RUNNING = "running"
+        WAITING = "waiting"
         SUCCEEDED = "succeeded"
         FAILED = "failed"
         INTERRUPTED = "interrupted"

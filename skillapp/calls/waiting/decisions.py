@@ -48,16 +48,22 @@ def cancel_call(call_id: str, *, actor: Actor, reason: str = "") -> None:
         _require_decider(found, actor)
     with _changing(found, "call.cancel", actor, reason) as (stored, change):
         if stored.state != State.DONE and not stored.cancelled_by:
-            stored.cancelled_by, change.after = actor.name, {"cancelled": stored.pk}
-            if stored.state == State.PENDING:
-                stored.approval |= _decision("cancelled", actor, reason)
-            if stored.begun:
-                stored.save(update_fields=["cancelled_by"])
-                store.announce()
-            else:
-                store.end(stored, store.cancelled(stored))
+            change.after = {"cancelled": stored.pk}
+            store.cancel(stored, actor.name, storable(reason))
     if not stored.cancelled_by:
         raise Conflict(Message("The call had already ended."), code="ALREADY_DECIDED")
+
+
+def confirm_call(call_id: str, *, actor: Actor, confirmed: bool) -> None:
+    """The person in the chat says whether their own write may run. The first answer stands."""
+    with store.turn():
+        if (stored := get_stored(call_id)).actor_id != actor.id:
+            raise _not_found(call_id)
+        store.expire_if_due(stored)
+        if stored.state == State.UNCONFIRMED and confirmed:
+            store.confirm(stored, actor.name)
+        elif stored.state == State.UNCONFIRMED:
+            store.decline(stored)
 
 
 def awaiting_approval(actor: Actor) -> QuerySet[StoredCall]:

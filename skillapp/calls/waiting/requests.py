@@ -19,7 +19,7 @@ from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, User
 from skillapp.models.stored_calls import StoredCall
 
-_KEPT = ("arguments", "compact", "traceparent", "parent_id", "step", "workflow_version", "log_payloads")
+_KEPT = ("arguments", "compact", "traceparent", "parent_id", "step", "resumes", "workflow_version", "log_payloads")
 _SCOPE = ("skills", "groups", "granted")
 
 
@@ -45,7 +45,9 @@ def request_of(stored: StoredCall, sealed: dict[str, Any]) -> CallRequest:
     """Raises `Forbidden` if the caller has lost its access meanwhile. It makes queries."""
     actor = _actor_now(sealed["actor"])
     if sealed["within"]:  # what its workflow was granted
-        actor = dataclasses.replace(actor, granted=actor.granted | frozenset(sealed["actor"]["granted"]))
+        granted = frozenset(sealed["actor"]["granted"])
+        beyond = actor.beyond_team and actor.beyond_team._replace(skills=actor.beyond_team.skills | granted)
+        actor = dataclasses.replace(actor, granted=actor.granted | granted, beyond_team=beyond)
     return CallRequest(
         stored.skill,
         actor=dataclasses.replace(actor, rate_limit=None),  # it was counted when it came
@@ -90,8 +92,9 @@ def match_and_fingerprint(call: Call) -> tuple[str, str]:
     fingerprint = _digest(request.actor.id, call.skill.name, request.version, request.caller.user_id, call.values)
     if request.idempotency_key:
         return _digest(request.actor.id, call.skill.name, request.idempotency_key.strip('"')), fingerprint
-    # Two steps of a workflow that happen to be alike are still two calls.
-    return _digest(fingerprint, call.record.id) if request.within else fingerprint, fingerprint
+    # Two steps of a workflow that happen to be alike are still two calls, and a resume repeats no call.
+    alone = request.within or request.resumes
+    return _digest(fingerprint, call.record.id) if alone else fingerprint, fingerprint
 
 
 def _digest(*parts: Any) -> str:

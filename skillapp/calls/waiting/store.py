@@ -1,10 +1,12 @@
 """Every change of a stored call's state. They take turns with the log's writers, so each sees the one before.
 
 pending -> running -> done, or straight to done. A call becomes done in the transaction that logs it.
+A workflow goes from running to suspended and back each time that it waits for a step. A write in the chat begins as
+unconfirmed, and goes on to pending or running.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -17,9 +19,10 @@ from skillapp.calllog.record import CallRecord, Outcome, Source
 from skillapp.calllog.storage import take_turn, write_records
 from skillapp.calls.outcomes import Judgement, refused
 from skillapp.calls.request import Answer, envelope_of
-from skillapp.calls.waiting.answers import after_effect
+from skillapp.calls.waiting.answers import after_effect, answer_of
 from skillapp.calls.waiting.requests import record_of
-from skillapp.errors import Busy, Conflict, Refusal
+from skillapp.calls.waiting.runs import stop_waiting_run
+from skillapp.errors import Busy, Conflict, Forbidden, Refusal
 from skillapp.models.stored_calls import StoredCall
 
 State = StoredCall.State
@@ -28,6 +31,7 @@ KEPT_FOR = timedelta(hours=24)
 PATIENCE = timedelta(hours=1)
 """A call that may run waits this long for a slot, or for a server."""
 MOST_RUNS = 3
+NOT_ALLOWED = "NOT_ALLOWED"
 _BATCH = 200
 
 moved = Signal()
@@ -43,18 +47,27 @@ def turn() -> Iterator[None]:
 
 def join_or_store(new: StoredCall, most: int) -> StoredCall:
     """Returns the same call if it is stored already, and otherwise `new`. Call it in a `turn`."""
-    if (same := _joined(new)) is not None:
+    if (same := joined(new)) is not None:
         return same
-    if StoredCall.objects.filter(actor_id=new.actor_id, state__in=[State.PENDING, State.RUNNING]).count() >= most:
-        message = f"{new.caller} already has {most:,} calls that wait or run in the background."
-        raise Busy(message, code="TOO_MANY_WAITING", hint="It did not run. Try again later.", retry_after=60)
+    require_room(new, most)
+    if new.state == State.UNCONFIRMED:  # each question in the chat is answered on its own
+        new.match = None
     new.save(force_insert=True)
     if new.state == State.RUNNING:
         announce()
     return new
 
 
-def _joined(new: StoredCall) -> StoredCall | None:
+def require_room(new: StoredCall, most: int, *, besides: int = 0) -> None:
+    """`besides` counts the steps that are to be stored together with it."""
+    waiting = StoredCall.objects.filter(actor_id=new.actor_id, state__in=[State.PENDING, State.RUNNING])
+    if waiting.count() + besides >= most:
+        message = f"{new.caller} already has {most:,} calls that wait or run in the background."
+        raise Busy(message, code="TOO_MANY_WAITING", hint="It did not run. Try again later.", retry_after=60)
+
+
+def joined(new: StoredCall) -> StoredCall | None:
+    """Returns the stored call that `new` repeats. Call it in a `turn`."""
     if (same := StoredCall.objects.filter(match=new.match).first()) is None:
         return None
     if same.fingerprint != new.fingerprint:
@@ -78,6 +91,78 @@ def let_run(stored: StoredCall) -> None:
     announce()
 
 
+def confirm(stored: StoredCall, by: str) -> None:
+    """The caller's own word is no approval: a call that needs one only now begins to wait for it."""
+    now, expires = timezone.now(), stored.confirmation["expires"]
+    stored.confirmation = {"by": by, "at": now.isoformat()}
+    if not StoredCall.objects.filter(match=stored.fingerprint).exists():
+        stored.match = stored.fingerprint
+    if expires is None:
+        let_run(stored)
+    else:
+        stored.state, stored.approval = State.PENDING, {"asked_at": now.isoformat()}
+        stored.created_at, stored.due_at = now, now + timedelta(seconds=expires)
+        stored.save()
+
+
+def decline(stored: StoredCall) -> None:
+    hint = "It did not run. Tell the user so."
+    end(stored, refused(Forbidden("The user did not allow this call.", code=NOT_ALLOWED, hint=hint)))
+
+
+def suspend(call: StoredCall, asked: Iterable[StoredCall], awaited: Collection[str]) -> Answer:
+    """Sets a workflow's call aside until one of the `awaited` steps ends. Call it in a `turn`.
+
+    `call` and the `asked` steps are not stored yet. They are stored together, so no step waits without its workflow.
+    """
+    # A plain call that has run for long is listed under its id, with no request.
+    stored = StoredCall.objects.filter(pk=call.pk).first()
+    if stored is None or not stored.fingerprint:
+        call.begun, call.claims, call.cancelled_by = True, 1, stored.cancelled_by if stored else ""
+        stored = call
+        if (same := joined(call)) is not None:
+            stored.match, message = None, f"It repeats the call {same.pk}, which began to wait first."
+            end(stored, refused(Conflict(message, code="CALL_CANCELLED")))
+            return answer_of(same)
+    if stored.state != State.DONE and stored.cancelled_by:
+        end(stored, cancelled(stored))
+    if stored.state == State.DONE:
+        return answer_of(stored)
+    StoredCall.objects.bulk_create(asked)
+    steps = StoredCall.objects.filter(pk__in=awaited).exclude(state=State.DONE)
+    stored.state, stored.suspended_claim, stored.progress = State.SUSPENDED, stored.claims, call.progress
+    if steps.update(awaited_by=stored.pk) < len(awaited):  # one has ended since the run looked
+        let_run(stored)
+    else:
+        stored.save()
+    return answer_of(stored)
+
+
+def withdraw(step_ids: Collection[str]) -> set[str]:
+    """Ends the steps that a run no longer needs. Returns those that have begun, which go on. Call it in a `turn`."""
+    steps = StoredCall.objects.filter(pk__in=step_ids).exclude(state=State.DONE)
+    for step in steps.filter(begun=False) | steps.filter(state=State.SUSPENDED):
+        if step.state == State.PENDING:
+            step.approval |= {"decision": "cancelled", "by": "", "at": timezone.now().isoformat()}
+        end(step, refused(Conflict("Its workflow has stopped.", code="CALL_CANCELLED", hint="It did not run.")))
+    return set(steps.values_list("pk", flat=True))
+
+
+def cancel(stored: StoredCall, by: str, reason: str = "") -> None:
+    """A call that has begun is stopped by the process that runs it. A workflow's steps go with it."""
+    stored.cancelled_by = by
+    if stored.state == State.PENDING:
+        stored.approval |= {"decision": "cancelled", "by": by, "at": timezone.now().isoformat(), "reason": reason}
+    if stored.has_steps:
+        for step in StoredCall.objects.filter(awaited_by=stored.pk, cancelled_by="").exclude(state=State.DONE):
+            cancel(step, by, reason)
+    if stored.state == State.RUNNING and stored.begun:
+        stored.save(update_fields=["cancelled_by"])
+        announce()
+    else:
+        end(stored, cancelled(stored))
+
+
 def announce() -> None:
     transaction.on_commit(lambda: moved.send(StoredCall), robust=True)
 
@@ -99,7 +184,8 @@ def claim(call_id: str) -> StoredCall | None:
 def _why_not_run(stored: StoredCall) -> Judgement | None:
     if stored.cancelled_by:
         return cancelled(stored)
-    if stored.begun and not (stored.repeatable and stored.claims < MOST_RUNS):
+    cut_short = stored.claims - stored.suspended_claim
+    if stored.begun and cut_short and not (stored.repeatable and cut_short < MOST_RUNS):
         return _stopped(stored, "SKILL_INTERNAL_ERROR", "The console stopped while the call ran.", Outcome.FAULT)
     if not stored.begun and stored.due_at <= timezone.now():
         return refused(Busy(f"{stored.skill} had no room for the call within an hour.", hint="It did not run."))
@@ -123,13 +209,23 @@ def finish(claimed: StoredCall, ending: Answer | Judgement) -> None:
 def end(stored: StoredCall, ending: Answer | Judgement) -> None:
     """Call it in a `turn`, with the row as it was read there."""
     answer = ending if isinstance(ending, Answer) else _answer_without_a_run(stored, ending)
+    if stored.has_steps:
+        withdraw(list(StoredCall.objects.filter(awaited_by=stored.pk).values_list("pk", flat=True)))
+        stop_waiting_run(stored.pk, answer)
     if answer.record:
-        answer.record.approval = stored.approval
+        confirmed = {
+            f"confirmed_{key}": value for key, value in (stored.confirmation or {}).items() if key != "expires"
+        }
+        answer.record.approval = (stored.approval or {}) | confirmed or None
         write_records([answer.record])
     stored.state, stored.due_at, stored.sealed_request = State.DONE, timezone.now() + KEPT_FOR, ""
     stored.sealed_answer = encrypt({"status": answer.status, "envelope": answer.envelope})
     stored.sealed_record = ""
     stored.save()
+    if stored.awaited_by and (
+        waiting := StoredCall.objects.filter(pk=stored.awaited_by, state=State.SUSPENDED).first()
+    ):
+        let_run(waiting)
 
 
 def _answer_without_a_run(stored: StoredCall, judgement: Judgement) -> Answer:
@@ -158,14 +254,20 @@ def expire_if_due(stored: StoredCall) -> None:
         stored.approval |= {"decision": "expired", "at": stored.due_at.isoformat()}
         hint = "It did not run. Tell the user, and call it again only if they still want it."
         end(stored, refused(Conflict("Nobody approved the call in time.", code="APPROVAL_EXPIRED", hint=hint)))
+    elif stored.state == State.UNCONFIRMED and stored.due_at <= timezone.now():
+        decline(stored)
 
 
 def expire_and_delete() -> None:
     """Ends the approvals that nobody gave, and deletes old results."""
     due = StoredCall.objects.filter(due_at__lte=timezone.now())
-    while due.filter(state=State.PENDING).exists():
+    unanswered = due.filter(state__in=[State.PENDING, State.UNCONFIRMED])
+    while unanswered.exists():
         with turn():
-            for stored in due.filter(state=State.PENDING)[: _BATCH // 10]:
+            for stored in unanswered[: _BATCH // 10]:
                 expire_if_due(stored)
-    while old := list(due.filter(state=State.DONE).values_list("pk", flat=True)[:_BATCH]):
+    # A step's result is kept for as long as its workflow has not ended.
+    unfinished = StoredCall.objects.filter(state__in=[State.SUSPENDED, State.RUNNING]).values("pk")
+    done = due.filter(state=State.DONE).exclude(awaited_by__in=unfinished)
+    while old := list(done.values_list("pk", flat=True)[:_BATCH]):
         StoredCall.objects.filter(pk__in=old).delete()

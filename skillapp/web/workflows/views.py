@@ -88,7 +88,7 @@ def workflow_tab(request: PageRequest, name: str) -> HttpResponse:
         "page": runs,
         "runs": [summary_of(run) for run in runs],
         "status": status,
-        "statuses": [(value, STATUSES[Status(value)][2]) for value in Run.Status.values],
+        "statuses": [(value, STATUSES[Status(value)][2]) for value in Run.Status.values if value != "waiting"],
         "grants": GrantsForm(skill, version, may_change=allowed(request.actor, Right.OPERATE, skill)),
         "misleading": misleading_conditions(version.spec, Usable(_step_specs(plan, snapshot))),
     }
