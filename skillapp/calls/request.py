@@ -53,6 +53,17 @@ class Claimed:
     approved: bool
 
 
+@dataclass
+class Waits:
+    """The steps that a workflow's call waits for, those of its nested runs included."""
+
+    call_id: str
+    """The call that is stored if any step waits."""
+    awaited: set[str] = field(default_factory=set)
+    asked: dict[str, Any] = field(default_factory=dict)
+    """The rows of those that are not stored yet, by id."""
+
+
 @dataclass(slots=True)
 class CallRequest:
     skill: str
@@ -70,6 +81,8 @@ class CallRequest:
     """The HTTP request that waits for the answer, through whichever door it came."""
     detached: bool = False
     """The call is stored and answered with 202, and its result is fetched later."""
+    confirm: bool = False
+    """The call is stored, and runs only once its own caller has confirmed it."""
     progress: Callable[[dict[str, Any]], None] | None = None
     """It is told each `{done, total, message}` that the skill reports, on the event loop."""
     cancellation: Cancellation | None = None
@@ -88,6 +101,8 @@ class CallRequest:
     """The version, when a run has settled it."""
     resumes: str = ""
     """The id of the run that this call goes on with."""
+    waits: Waits | None = None
+    """It is None for a step whose workflow cannot wait."""
     stands_in_for: tuple[str, ...] = ()
     deadline: float = float("inf")
     """The deadline is a time on the monotonic clock."""
@@ -101,6 +116,13 @@ class CallRequest:
     def __post_init__(self) -> None:
         if self.actor.subject:
             self.caller = self.caller.under(self.actor)
+
+    @property
+    def can_wait(self) -> bool:
+        """A draft, a gate's call and a fallback cannot wait for a person, and neither can their steps."""
+        if self.draft or self.stands_in_for or self.source is Source.TEST:
+            return False
+        return bool(self.claimed or self.waits or not self.within)
 
 
 @dataclass(slots=True)

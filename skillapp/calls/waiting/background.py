@@ -21,6 +21,7 @@ from skillapp.calls.waiting import plain_calls, store
 from skillapp.calls.waiting.requests import request_of
 from skillapp.catalog.live_catalog import served_version
 from skillapp.catalog.lookup import get_skill, get_version
+from skillapp.catalog.snapshot import ServedVersion
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.releases import Rollout
 from skillapp.models.stored_calls import StoredCall
@@ -156,6 +157,8 @@ class BackgroundCalls:
                 elif isinstance(ending, Answer) and ending.interrupted and stored.repeatable:
                     await self._stop_renewing(run)
                     await in_thread(_leave_to_repeat, stored)
+                elif isinstance(ending, Answer) and ending.status == 202 and not ending.replayed:
+                    await self._stop_renewing(run)  # a workflow, which has been suspended
                 else:
                     await _finish(stored, ending)
                 self._begin_looking()
@@ -182,7 +185,7 @@ class BackgroundCalls:
         answer = await self._pipeline.call_in_place(request)
         if answer.status in (429, 503) and not answer.ran:
             return None
-        if answer.record is None and not answer.replayed:
+        if answer.record is None and not answer.replayed and answer.status != 202:
             return Judgement(Outcome.REFUSED, error=answer.envelope["error"], status=answer.status)
         return answer
 
@@ -216,9 +219,22 @@ async def _finish(stored: StoredCall, ending: Answer | Judgement) -> None:
 
 
 def _request_to_run(stored: StoredCall) -> CallRequest:
+    sealed = decrypt(stored.sealed_request)
+    chosen, outer = _still_in_service(stored, Reason(sealed["reason"])), stored
+    unfinished = StoredCall.objects.exclude(state=StoredCall.State.DONE)
+    # A step does not run for a workflow that could not go on with it.
+    while outer.awaited_by and (workflow := unfinished.filter(pk=outer.awaited_by).first()):
+        _still_in_service(outer := workflow, Reason(decrypt(workflow.sealed_request)["reason"]))
+    request = request_of(stored, sealed)
+    request.chosen = chosen
+    request.claimed = Claimed(sealed["values"], approved=stored.approval is not None)
+    return request
+
+
+def _still_in_service(stored: StoredCall, reason: Reason) -> tuple[ServedVersion, Reason]:
     """The skill is read from the database, so that a rollback or a disable in another process holds at once."""
-    sealed, skill = decrypt(stored.sealed_request), get_skill(stored.skill)
-    version, reason = get_version(skill, stored.version), Reason(sealed["reason"])
+    skill = get_skill(stored.skill)
+    version = get_version(skill, stored.version)
     if skill.retired or not skill.enabled:
         message = f"{skill.name} was disabled while the call waited."
         raise Conflict(message, code="SKILL_DISABLED", hint="It did not run.")
@@ -226,7 +242,4 @@ def _request_to_run(stored: StoredCall) -> CallRequest:
     if version != skill.stable and (version.rolled_back or not (in_service or reason is Reason.PINNED)):
         message = f"{skill.name} {version.number} was withdrawn while the call waited."
         raise Conflict(message, code="VERSION_WITHDRAWN", hint="It did not run. Call it again.")
-    request = request_of(stored, sealed)
-    request.chosen = served_version(version, skill.overrides), reason
-    request.claimed = Claimed(sealed["values"], approved=stored.approval is not None)
-    return request
+    return served_version(version, skill.overrides), reason
