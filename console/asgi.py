@@ -50,7 +50,7 @@ class Application:
         elif scope["type"] != "http":
             await send({"type": "websocket.close"})
         else:
-            connection = ClientConnection(receive, send)
+            connection = ClientConnection(scope, receive, send)
             current_connection.set(connection)
             await _route(scope, receive, with_challenge(connection.send, scope) if self._tokens else connection.send)
 

@@ -3,14 +3,19 @@
 import base64
 import functools
 import json
+import os
 from typing import Any
 
+from cryptography.exceptions import InvalidTag
 from cryptography.fernet import Fernet, InvalidToken
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from skillapp.config.message import Message
 from skillapp.errors import Unavailable
+
+_NONCE = 12
 
 
 class Undecryptable(Unavailable):
@@ -26,10 +31,32 @@ def decrypt(text: str) -> Any:
     try:
         return json.loads(_cipher(settings.SECRET_KEY).decrypt(text))
     except InvalidToken:
-        raise Undecryptable(
-            Message("This was encrypted under another secret key."),
-            hint=Message("Set SKILL_CONSOLE_SECRET_KEY to the earlier key."),
-        ) from None
+        raise _under_another_key() from None
+
+
+def encrypt_bytes(content: bytes, place: str) -> bytes:
+    """For bulk data, which `encrypt` would make far larger. It can be decrypted only with the same `place`."""
+    nonce = os.urandom(_NONCE)
+    return nonce + _bulk_cipher(settings.SECRET_KEY).encrypt(nonce, content, place.encode())
+
+
+def decrypt_bytes(sealed: bytes, place: str) -> bytes:
+    try:
+        return _bulk_cipher(settings.SECRET_KEY).decrypt(sealed[:_NONCE], sealed[_NONCE:], place.encode())
+    except InvalidTag:
+        raise _under_another_key() from None
+
+
+def _under_another_key() -> Undecryptable:
+    return Undecryptable(
+        Message("This was encrypted under another secret key."),
+        hint=Message("Set SKILL_CONSOLE_SECRET_KEY to the earlier key."),
+    )
+
+
+@functools.cache
+def _bulk_cipher(secret_key: str) -> AESGCM:
+    return AESGCM(salted_hmac("sealing bytes", "", secret_key, algorithm="sha256").digest())
 
 
 @functools.cache

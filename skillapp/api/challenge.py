@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.conf import settings
-from django.http.request import split_domain_port, validate_host
-
 from skillapp.access.oidc.protected_resource import challenge
 from skillapp.calls.asgi import Scope, Send
+from skillapp.calls.origin import origin_of
 
 _HEADER = b"www-authenticate"
 
@@ -22,14 +20,7 @@ def with_challenge(send: Send, scope: Scope) -> Send:
 def _challenged(message: Mapping[str, Any], scope: Scope) -> Mapping[str, Any]:
     asked = dict(scope["headers"])
     others = [(name, value) for name, value in message["headers"] if name.lower() != _HEADER]
-    if len(others) == len(message["headers"]) or not (base := _base(scope, asked)):
+    if len(others) == len(message["headers"]) or not (base := origin_of(scope)):
         return message
     value = challenge(base, scope["path"], has_credentials=b"authorization" in asked)
     return {**message, "headers": [*others, (_HEADER, value.encode())]}
-
-
-def _base(scope: Scope, headers: Mapping[bytes, bytes]) -> str:
-    host = headers.get(b"host", b"").decode("latin-1")
-    domain, _ = split_domain_port(host)
-    is_allowed = domain and validate_host(domain, settings.ALLOWED_HOSTS)
-    return settings.PUBLIC_URL or (f"{scope['scheme']}://{host}" if is_allowed else "")

@@ -26,6 +26,13 @@ class Failure(BaseModel):
     error: Error
 
 
+class ReturnedFile(BaseModel):
+    name: str
+    mime_type: str
+    size: int
+    url: str = Field(description="Fetch it with the key that made the call.")
+
+
 class Envelope(BaseModel):
     success: bool
     data: Any
@@ -36,6 +43,7 @@ class Envelope(BaseModel):
     call_id: str | None = Field(description="Null when the request was turned away before it became a call.")
     latency_ms: float
     extra: dict[str, Any] = Field({}, description="Present when the skill gave fields beside `data`, such as a cursor.")
+    files: list[ReturnedFile] = Field([], description="Present when the result holds files. It lists each of them.")
     repairs: list[dict[str, Any]] = Field([], description="Present when arguments were repaired.")
     cut: list[dict[str, Any]] = Field([], description="With `compact`: what was left out.")
     fallback_for: str = Field("", description="Present when this skill answered in place of the one named.")

@@ -10,6 +10,9 @@ from skillapp.calllog.secret_forms import LONG, SHORTEST, Forms, forms_of
 from skillapp.spec.model import SkillSpec, name_key
 
 MASK = "[masked]"
+LINK_SIGNATURE = "file_signature"
+"""The query parameter of a signed link to a file."""
+_SIGNED_LINK = re.compile(rf"({LINK_SIGNATURE}(?:=|%3[Dd])\d+-)[0-9a-f]+")
 _CUT = "…"
 """Whatever shortens a text before it is masked must put this at the cut."""
 _WORD_CHARACTER = re.compile("[A-Za-z0-9]")
@@ -40,6 +43,11 @@ def mask(value: Any, secrets: Collection[str]) -> Any:
     """Returns a copy of any JSON value with the secrets masked."""
     found = _found_in(value, secrets) if secrets else None
     return _masked(value, found) if found else value
+
+
+def mask_links(text: str) -> str:
+    """A caller may pass a signed link to a skill, and whoever reads the log must not be able to follow it."""
+    return _SIGNED_LINK.sub(rf"\1{MASK}", text) if LINK_SIGNATURE in text else text
 
 
 def mask_record(record: CallRecord, names: Collection[str], secrets: Collection[str]) -> None:

@@ -24,6 +24,7 @@ from skillapp.calllog.facets import (
     trait_text,
     traits_of,
 )
+from skillapp.calllog.masking import mask_links
 from skillapp.calllog.record import CallRecord, new_call_id
 from skillapp.config.message import dump_text
 from skillapp.models.calls import Call, ImportedLine, Rollup
@@ -161,7 +162,7 @@ def _json(value: Any) -> str | None:
     if value is None:
         return None
     try:
-        return _encode(value)
+        return mask_links(_encode(value))
     except (ValueError, RecursionError) as error:
         return _encode(f"(not logged: {error})")
 

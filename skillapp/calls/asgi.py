@@ -70,9 +70,9 @@ class ClientConnection:
     """One ASGI request. Watching it costs a task, so that begins only when a call has to wait."""
 
     def __init__(
-        self, receive: Callable[[], Awaitable[AsgiEvent]], send: Callable[[AsgiEvent], Awaitable[None]]
+        self, scope: Scope, receive: Callable[[], Awaitable[AsgiEvent]], send: Callable[[AsgiEvent], Awaitable[None]]
     ) -> None:
-        self.lost = False
+        self.scope, self.lost = scope, False
         self._receive, self._send = receive, send
         self._answered = False
         self._watcher: asyncio.Task[None] | None = None

@@ -7,6 +7,7 @@ import time
 from skillapp.calllog.record import Outcome
 from skillapp.calls.asgi import Disconnected
 from skillapp.calls.call import Call
+from skillapp.calls.files.keeping import FileStore, judge_with_files
 from skillapp.calls.outcomes import Judgement, judge, repeatable, stopped
 from skillapp.calls.start_window import StartWindow
 from skillapp.errors import Refusal
@@ -15,13 +16,16 @@ from skillapp.execution.attempt import Ending, Job, Reply, Runner
 SHORTEST_ATTEMPT = 0.05  # with less time than this, a retry or a fallback could only time out
 
 
-async def run_attempts(runner: Runner, call: Call, window: StartWindow) -> Judgement:
+async def run_attempts(runner: Runner, call: Call, window: StartWindow, files: FileStore | None) -> Judgement:
     judgement = None
     while True:
         began = time.monotonic()
         try:
-            reply = await runner.run(_job(call, window))
-            latest = judge(reply, call.version, call.skill.fault_codes)
+            reply = await runner.run(_job(call, window, files))
+            if reply.files and files:
+                latest = await judge_with_files(reply, call, files)
+            else:
+                latest = judge(reply, call.version, call.skill.fault_codes)
         except Exception as error:
             # Nothing says how far the runner got, so the skill may have run.
             call.ran = call.ran or not isinstance(error, Refusal)
@@ -50,7 +54,7 @@ def _note_stopped(call: Call, began: float) -> None:
     call.note_attempt(Reply(Ending.CRASHED, run_ms=(time.monotonic() - began) * 1000), judgement, began)
 
 
-def _job(call: Call, window: StartWindow) -> Job:
+def _job(call: Call, window: StartWindow, files: FileStore | None) -> Job:
     spec = call.version.spec
     now = time.monotonic()
     timeout = min(call.deadline - now, spec.attempt_timeout or spec.timeout)
@@ -68,6 +72,7 @@ def _job(call: Call, window: StartWindow) -> Job:
         hide=call.credentials.append,
         allow_builds=call.snapshot.policy.allow_builds,
         trace_context=call.trace_context,
+        file_store=files,
         shadow=call.request.shadow,
         progress=call.note_progress,
         start_by=lambda: window.start_by(now + timeout),

@@ -132,14 +132,14 @@ class Call:
         caller = self.request.caller
         return header_values(self.version.spec, caller.context, caller.user_id)
 
-    def _all_credentials(self) -> list[str]:
+    def all_credentials(self) -> list[str]:
         """Unlike a secret argument, these are masked in the reply too, since a model must not read them."""
         users_own = (value for key, value in self.header_values().items() if key != "user_id")
         return [*self.secrets.values(), *self.credentials, *users_own]
 
     def hidden_values(self) -> tuple[str, ...]:
         spec = self.version.spec
-        hidden = (*self.request.hidden, *self._all_credentials())
+        hidden = (*self.request.hidden, *self.all_credentials())
         if not spec.secret_parameters:
             return hidden
         names = secret_names(spec)
@@ -151,7 +151,7 @@ class Call:
         record, spec, hidden = self.record, self.version.spec, self.hidden_values()
         record.outcome, record.result, record.error = judgement.outcome, judgement.data, judgement.error
         record.latency_ms = latency_ms = round((time.monotonic() - self.started) * 1000, 3)
-        data, extra = mask([judgement.data, {} if judgement.error else self.extra], self._all_credentials())
+        data, extra = mask([judgement.data, {} if judgement.error else self.extra], self.all_credentials())
         if hidden or spec.secret_parameters or spec.header_context:
             mask_record(record, secret_names(spec), hidden)
         envelope = envelope_of(data, record.error, record.skill, record.version, record.outcome, record.id, latency_ms)
@@ -164,6 +164,8 @@ class Call:
             envelope["data"], envelope["cut"] = compact(data, spec.summary_fields)
             extra, cuts = compact(extra)
             envelope["cut"] += [cut | {"path": cut["path"].replace("data", "extra", 1)} for cut in cuts]
+        if judgement.files:
+            envelope["files"] = list(judgement.files)
         if extra:
             envelope["extra"] = extra
         if flagger and record.outcome is Outcome.OK:

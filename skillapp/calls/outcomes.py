@@ -35,6 +35,8 @@ class Judgement:
     """A server or a worker node stopped while the skill ran."""
     unknown_effects: Sequence[str] = ()
     """A workflow's steps whose write may or may not have happened."""
+    files: Sequence[dict[str, Any]] = ()
+    """The description of each file that the result holds."""
     logged_error: dict[str, Any] | None = None
     """It stands for `error` in the log of a workflow, whose team may not read another team's words."""
 

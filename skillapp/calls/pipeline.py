@@ -21,6 +21,7 @@ from skillapp.calls.asgi import Disconnected
 from skillapp.calls.attempts import SHORTEST_ATTEMPT, run_attempts
 from skillapp.calls.call import Call
 from skillapp.calls.cancellation import Cancelled
+from skillapp.calls.files.keeping import FileStore
 from skillapp.calls.grace import GRACE, Overruns, grace_left
 from skillapp.calls.idempotency import Idempotency
 from skillapp.calls.outcomes import Judgement, console_fault, refused, repeatable, stopped, stopped_run, unfinished_run
@@ -55,6 +56,7 @@ class Pipeline:
         rate_limits: RateLimits | None = None,
         engine: RunWorkflow | None = None,
         flagger: Flagger | None = None,
+        files: FileStore | None = None,
         observers: Iterable[Callable[[CallRecord], None]] = (),
         shadow: Callable[["Pipeline", Call, Judgement], None] | None = None,
     ) -> None:
@@ -63,6 +65,7 @@ class Pipeline:
         self.admission, self.idempotency = tuple(admission), idempotency
         self.slots, self.rate_limits = slots or Slots(limits.waiting_calls), rate_limits or RateLimits()
         self.engine, self.flagger, self.observers, self.shadow = engine, flagger, list(observers), shadow
+        self.files = files
         self.run_times: defaultdict[tuple[str, str], RunTimes] = defaultdict(RunTimes)
         """Run times are kept for each skill and version."""
         self.under_way: dict[str, Call] = {}
@@ -223,7 +226,7 @@ class Pipeline:
                 judgement = await self._run_outermost(call)
             else:
                 with call.cancellation:
-                    judgement = await run_attempts(self.runner, call, window)
+                    judgement = await run_attempts(self.runner, call, window, self.files)
             # Before the slot is released, since it decides whether the next in the queue can still finish.
             if judgement.outcome is Outcome.OK and call.record.attempts:
                 window.run_times.note(call.record.attempts[-1]["run_ms"] / 1000)

@@ -9,6 +9,7 @@ from pathlib import Path
 from skillapp.access.actor import Actor, Role
 from skillapp.access.unavailable_secrets import TeamSecrets
 from skillapp.calllog.record import CallRecord
+from skillapp.calls.files.folder import FolderStore, unused_temporary_folder
 from skillapp.calls.pipeline import Pipeline, RunWorkflow
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion, Snapshot
 from skillapp.catalog.validation import in_tree, load_problems, spec_problems
@@ -60,13 +61,15 @@ class Workbench:
         return skills
 
     @asynccontextmanager
-    async def pipeline(self, versions: Iterable[ServedVersion]) -> AsyncIterator[Pipeline]:
-        runners = Runners(self.cache, self.options)
+    async def pipeline(self, versions: Iterable[ServedVersion], files: Path | None = None) -> AsyncIterator[Pipeline]:
+        """Returned files are left in the folder `files`. With none, they are deleted at the end."""
+        runners, store = Runners(self.cache, self.options), FolderStore(files or unused_temporary_folder())
         try:
             catalog = _FixedCatalog([*(skill.version for skill in self.beside if skill.version), *versions])
-            yield Pipeline(catalog, runners, _NoLog(), self.options.limits, engine=self.engine)
+            yield Pipeline(catalog, runners, _NoLog(), self.options.limits, engine=self.engine, files=store)
         finally:
             await runners.close()
+            store.close(keep=files is not None)
 
 
 def unpublished_version(found: Found, spec: SkillSpec, *, approved: bool = False) -> ServedVersion:

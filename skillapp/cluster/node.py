@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from skillapp.access.encryption import decrypt
+from skillapp.calls.files.store import DatabaseStore
 from skillapp.cluster.broker import BEAT, SILENCE, BrokerDown
 from skillapp.cluster.broker_slots import prolong_slot
 from skillapp.cluster.membership import Membership
@@ -37,6 +38,7 @@ class WorkerNode:
         self._cache, self._options, self._prefetch = cache, options, prefetch
         self._fetching: dict[str, asyncio.Task[None]] = {}
         self._pool = WorkerPool(cache, options)
+        self._file_store = DatabaseStore()
         self._isolation = isolation_in_force(options)
         self._membership = Membership(url, self._describe)
         self._messaging = self._membership.messaging
@@ -71,7 +73,7 @@ class WorkerNode:
 
     async def _consider(self, offer: str) -> None:
         opened = decrypt(offer)
-        server, job = opened["server"], unpack_job(opened["job"])
+        server, job = opened["server"], unpack_job(opened["job"], self._file_store)
         if not has_code(self._cache, job.code):
             await self._fetch(job.code)
         if not await self._room_for(job):

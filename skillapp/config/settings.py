@@ -145,6 +145,8 @@ class Settings(BaseSettings):
     max_argument_bytes: _Limit = 2**20
     max_depth: _Limit = 64
     max_result_bytes: _Limit = 4 * 2**20
+    max_file_bytes: _Limit = 64 * 2**20
+    max_files: Annotated[int, _whole(0, 500)] = 100
     max_output_bytes: _Limit = 64 * 2**10
     max_skill_bytes: _Limit = 32 * 2**20
     max_skill_files: _Limit = 2_000
@@ -169,6 +171,7 @@ class Settings(BaseSettings):
 
     keep_calls_days: _Days = 30
     keep_rollups_days: _Days = 400
+    keep_files_hours: Annotated[int, _whole(1, 87_600)] = 24
     source_refresh_minutes: Annotated[int, _whole(0, 525_600)] = 60
     review_hour: Annotated[int, _whole(0, 23)] = 9
 

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 from skillapp.execution.network_guard import Proxy
 from skillapp.spec.files import Files
@@ -20,6 +20,20 @@ class Code:
     spec: SkillSpec
     read_files: Callable[[], Files]
     """Blocks, so a runner calls it in a thread, and only when its cache lacks the digest."""
+
+
+class ReturnedFile(TypedDict):
+    id: str
+    marker: str
+    """The text that stands for it in the reply's `data` or `extra`."""
+    name: str
+    mime_type: str
+    size: int
+
+
+class FileSink(Protocol):
+    async def write(self, pieces: AsyncIterator[bytes], seconds: float) -> str:
+        """Stores a file for an attempt that lasts at most `seconds`, and returns its id. Raises `Unavailable`."""
 
 
 @dataclass(slots=True)
@@ -52,6 +66,7 @@ class Job:
     """Nobody waits for its answer, so it takes no worker that a live call could use."""
     progress: Callable[[dict[str, Any]], None] = lambda report: None
     """Is told each `{done, total, message}` that the skill reports, on the event loop and before the reply."""
+    file_store: FileSink | None = None
 
     def too_late(self) -> bool:
         """A runner asks this after a wait, so that no write starts without time to finish, or for a caller who left."""
@@ -103,6 +118,8 @@ class Reply:
     """Its worker node stopped, or was lost, while the skill ran."""
     fields: list[dict[str, Any]] | None = None
     """The arguments that a class skill's input model rejected before the skill ran, as `{field, kind, message}`."""
+    files: Sequence[ReturnedFile] = ()
+    """The files in its result, which the job's store now holds."""
 
     @property
     def started(self) -> bool:

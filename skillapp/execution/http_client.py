@@ -21,6 +21,7 @@ from skillapp.execution.tcp_stream import TcpStream
 USER_AGENT = "skill-console"
 # Under the five seconds after which common servers close an idle connection: a request sent as one closes is lost.
 _POOL: dict[str, Any] = {"max_connections": None, "max_keepalive_connections": 64, "keepalive_expiry": 4}
+_INFLATED_AT_ONCE = 1 << 18
 _SECONDS_PER_ADDRESS = 2
 _SECONDS_TO_RESOLVE = 0.5
 
@@ -187,13 +188,19 @@ async def capped(chunks: AsyncIterable[bytes], encoding: str, limit: int) -> Asy
     received = unpacked = 0
     async for chunk in chunks:
         received += len(chunk)
-        try:
-            plain = inflater.decompress(chunk, limit - unpacked + 1) if inflater else chunk
-        except zlib.error as error:
-            raise UnreadableBody(f"it is not valid {encoding}") from error
-        unpacked += len(plain)
-        if max(received, unpacked) > limit:
-            raise BodyTooLarge
-        yield plain
+        for plain in _inflated(inflater, chunk, encoding) if inflater else (chunk,):
+            unpacked += len(plain)
+            if max(received, unpacked) > limit:
+                raise BodyTooLarge
+            yield plain
     if inflater and received and (not inflater.eof or inflater.unused_data):
         raise UnreadableBody(f"it is not one whole {encoding} stream")
+
+
+def _inflated(inflater: Any, chunk: bytes, encoding: str) -> Iterator[bytes]:
+    try:
+        yield (plain := inflater.decompress(chunk, _INFLATED_AT_ONCE))
+        while len(plain) == _INFLATED_AT_ONCE and not inflater.eof:
+            yield (plain := inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE))
+    except zlib.error as error:
+        raise UnreadableBody(f"it is not valid {encoding}") from error

@@ -111,6 +111,7 @@ class Launcher:
             spec.network,
             aside=aside,
             node_packages=node_packages,
+            returns_files=spec.returns_files,
         )
         return WorkerProcess(launch, self._options)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillapp.execution.attempt import Code, Ending, Job, Reply
+from skillapp.execution.file_intake import with_worker_files
 from skillapp.execution.launcher import Launcher
 from skillapp.execution.options import WorkerOptions
 from skillapp.execution.worker.frames import frame, to_json
@@ -106,6 +107,8 @@ class WorkerPool:
                 return _not_started(_NONE_READY)
             answer = await worker.ask(request, deadline - began, job.progress)
             reply = reply_to_call(answer, job.timeout, time.monotonic() - began)
+            if isinstance(answer, dict) and "files" in answer:
+                reply = await with_worker_files(reply, answer["files"], worker, job, deadline, self.options.limits)
             reply.cold, worker.cold = worker.cold, False
             if isinstance(answer, dict) and "spent" in answer:
                 worker.usable = False

@@ -49,6 +49,7 @@ class Launch:
     """The worker starts away from the core that is kept for the server and to quick calls."""
     node_packages: Path | None = None
     """The folder that `Environments` made of a `NodePackages`."""
+    returns_files: bool = True
 
     @property
     def programs(self) -> bool:
@@ -153,6 +154,9 @@ class WorkerProcess:
             "describe": launch.describe,
             "trial": launch.trial,
             "result_bytes": options.limits.result_bytes,
+            "file_bytes": options.limits.file_bytes,
+            "files": options.limits.files,
+            "returns_files": launch.returns_files,
             "depth": options.limits.depth,
         }
 

@@ -100,7 +100,7 @@ class Version(models.Model):
 
     @cached_property
     def written_spec(self) -> SkillSpec:
-        return SkillSpec.model_validate(self.spec_json)
+        return SkillSpec.model_validate({"returns_files": False} | self.spec_json)
 
     @cached_property
     def spec(self) -> SkillSpec:

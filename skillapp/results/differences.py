@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from skillapp.results.file_urls import file_id_in
 from skillapp.results.paths import ITEMS, path_to
 
 _ABSENT = object()
@@ -47,6 +48,8 @@ def _between(before: Any, after: Any, path: str, pooled: str, ignore: list[str])
         yield Difference(field=path, path=pooled, kind="added", after=after)
     elif after is _ABSENT:
         yield Difference(field=path, path=pooled, kind="removed", before=before)
+    elif before != after and file_id_in(before) and file_id_in(after):
+        return
     elif before != after or isinstance(before, bool) != isinstance(after, bool):  # in Python, 1 == True
         yield Difference(field=path, path=pooled, kind="changed", before=before, after=after)
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
+from skillapp.results.file_urls import file_id_in
 from skillapp.results.paths import IDS, ITEMS, MOST_KEYS, is_id_like, path_to, steps_of, walk
 from skillapp.results.rules import RULES, MainList, Mentions, Present, Range, Repeats, Rule, Shapes, Types, Values
 from skillapp.results.symptoms import symptom_of
@@ -134,7 +135,7 @@ class _Seen:
         self.low, self.high = math.inf, -math.inf
         self.texts: set[str] | None = set()
         self.shapes: set[str] = set()
-        self.masked = False
+        self.masked = self.file_urls = False
         self.repeated: dict[tuple[type[Repeats], str], list[Any] | None] = {}
         """The values of each argument that it has always repeated, and None for one that it has not."""
 
@@ -148,6 +149,8 @@ class _Seen:
             self.keys = [key for key in self.keys if key in value]
         elif kind == "number":
             self.low, self.high = min(self.low, value), max(self.high, value)
+        elif file_id_in(value):
+            self.file_urls = True
         elif kind == "string":
             self._add_text(value)
         if kind in ("number", "string"):
@@ -189,7 +192,7 @@ class _Seen:
         if self.types["number"] >= fewest and -_LARGEST < self.low <= self.high < _LARGEST and not is_secret:
             bounds = (self.low, self.high) if keep_values else (-_round_up(-self.low), _round_up(self.high))
             yield Range(path, bounds, always)
-        if self.types["string"] >= fewest:
+        if self.types["string"] >= fewest and not self.file_urls:
             if keep_values and not is_secret and self.texts and 3 * len(self.texts) <= self.types["string"]:
                 yield Values(path, tuple(sorted(self.texts)), always)
             if len(self.shapes) <= _MOST_SHAPES:

@@ -8,6 +8,7 @@ from skillapp.calllog.otlp.counts import delete_old_counts
 from skillapp.calllog.otlp.importing import LateCalls
 from skillapp.calllog.otlp.recent_traces import delete_old_traces
 from skillapp.calllog.retention import delete_expired as delete_expired_calls
+from skillapp.calls.files.store import delete_expired_files
 from skillapp.calls.stored_claims import delete_expired_claims
 from skillapp.calls.waiting.store import expire_and_delete
 from skillapp.monitoring.alerts.deliveries import deliver_due
@@ -46,6 +47,7 @@ JOBS = [
     TimedJob("key-uses", _KEY_USE_SECONDS, _store_key_uses, leased=False),
     TimedJob("background-calls", 0.25, lambda runtime: runtime.background.wake(), leased=False),
     TimedJob("expired-calls", 2, lambda _: expire_and_delete()),
+    TimedJob("expired-files", 30, lambda _: delete_expired_files()),
     TimedJob("expired-claims", 600, lambda runtime: delete_expired_claims()),
     TimedJob("retention", 30, lambda _: delete_expired_calls()),
     TimedJob("late-calls", 2, lambda runtime: runtime.part(_late_calls).withdraw_their_spans()),

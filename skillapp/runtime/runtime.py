@@ -16,6 +16,7 @@ from skillapp.calllog.live_flagger import LiveFlagger
 from skillapp.calllog.traces import Spans
 from skillapp.calllog.writer import LogWriter
 from skillapp.calls.admission import CHECKS, Admission
+from skillapp.calls.files.store import DatabaseStore
 from skillapp.calls.idempotency import Idempotency
 from skillapp.calls.machine_slots import MachineSlots
 from skillapp.calls.pipeline import Pipeline
@@ -87,6 +88,7 @@ class Runtime:
             rate_limits=RateLimits(folder=shared),
             engine=Engine(self.runs),
             flagger=self.flagger,
+            files=DatabaseStore(),
             observers=[self._spans.observe] if self._spans else [],
             shadow=self.shadowing.offer,
         )

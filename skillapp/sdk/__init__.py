@@ -6,7 +6,9 @@ It needs nothing outside the standard library, so that it loads in any skill's e
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-__all__ = ["BaseSkill", "progress", "register_skill", "skill"]
+from skillapp.sdk.file import File
+
+__all__ = ["BaseSkill", "File", "progress", "register_skill", "skill"]
 
 FIELDS_ATTRIBUTE = "__skill_fields__"
 _Function = TypeVar("_Function")

@@ -164,6 +164,8 @@ class SkillSpec(Frozen):
     mcp: dict[str, Any] | None = None
     whole_results: bool = False
     """An MCP tool fails only by `isError`. In a version that 1.0.0 stored, `success: false` is a failure too."""
+    returns_files: bool = True
+    """A `Path`, MCP media and a service's image are files. In a version stored without this field, they stay text."""
     workflow: dict[str, Any] | None = None
     strict_conditions: bool = False
     """A workflow's condition fails where its answer would mislead. One that 1.0.0 stored follows JMESPath alone."""

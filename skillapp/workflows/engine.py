@@ -2,6 +2,7 @@
 
 import logging
 import weakref
+from typing import Any
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import allowed
@@ -9,6 +10,7 @@ from skillapp.calllog.masking import secret_names
 from skillapp.calllog.record import Source
 from skillapp.calls.call import Call
 from skillapp.calls.outcomes import Judgement
+from skillapp.calls.payloads import encode_json
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Caller
 from skillapp.calls.routing import version_to_call
@@ -44,6 +46,7 @@ class Engine:
             steps = StepCaller(pipeline, call, run, actor, Caller.model_validate(run.start.caller))
             judgement = await Execution(plan, run, runs, steps).judgement()
             judgement.unknown_effects = unknown_effects(run.tasks)
+            judgement.files = _files_passed_on(run, judgement)
         finally:
             await _end(runs, run, judgement)
         ending = Ending.FAILED if judgement.error else Ending.ANSWERED
@@ -97,6 +100,14 @@ def _start(call: Call, plan: Plan, actor: Actor, caller: Caller) -> Start:
         secret_names=sorted(secret_names(spec)),
         shows_payloads=call.logs_payloads,
     )
+
+
+def _files_passed_on(run: HeldRun, judgement: Judgement) -> list[dict[str, Any]]:
+    """Only a file that one of its own steps returned counts, whatever else its result seems to describe."""
+    if not (returned := {file["url"]: file for task in run.tasks.values() for file in task.files}):
+        return []
+    result = encode_json(judgement.data)
+    return [file for url, file in returned.items() if url in result]
 
 
 async def _end(runs: Runs, run: HeldRun, judgement: Judgement | None) -> None:

@@ -33,6 +33,8 @@ class Task:
     status: str = Status.PENDING
     arguments: Any = None
     result: Any = None
+    files: list[dict[str, Any]] = field(default_factory=list)
+    """The files that its call returned."""
     error: dict[str, Any] | None = None
     outcome: str = ""
     items: int | None = None

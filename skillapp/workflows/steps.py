@@ -87,6 +87,7 @@ class StepCaller:
         task.calls[-1] |= {"outcome": task.outcome, "attempts": _attempts(answer, task.shows_payloads)}
         task.calls[-1] |= {"skill": envelope["skill"], "other_team": self._is_another_teams(answer)}
         task.calls[-1]["latency_ms"] = round((time.time() - task.calls[-1]["at"]) * 1000, 3)
+        task.files = envelope.get("files", [])
         task.unknown_effects = [f"{task.key}/{name}" for name in envelope.get("unknown_effects", ())]
         if task.error is None:
             task.status = Status.SUCCEEDED

@@ -82,7 +82,7 @@ def test_every_shape_of_failure_is_read(workers, value, code, message, retryable
         ("{'avg': float('nan')}", '"avg"'),
         ("{'rows': [1, {'max': Decimal('Infinity')}]}", '"rows[1].max"'),
         ("{'thing': object()}", '"thing" of the result has type object'),
-        ("b'raw'", "The result has type bytes"),
+        ("b'raw'", "The result holds a file"),
         ("{1: 'a', '1': 'b'}", "two keys"),
         ("{'n': 10 ** 5000}", '"n"'),
         ("loop", "holds itself"),

@@ -138,7 +138,7 @@ def text(words):
     return {"type": "text", "text": words}
 
 
-IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+IMAGE = {"type": "image", "data": "not base64!", "mimeType": "image/png"}
 LINK = {"type": "resource_link", "uri": "file:///report.pdf", "name": "report"}
 
 

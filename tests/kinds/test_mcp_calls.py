@@ -40,7 +40,8 @@ def shop(console):
 
 def test_a_result_reaches_the_caller_whole_and_once(console, shop):
     chart, colours, tests = map(console.call, ("chart", "colours", "run_tests"))
-    image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    [image] = chart["files"]
+    assert (image["mime_type"], image["size"]) == ("image/png", 3)
     assert (chart["data"], chart["extra"]) == ({"points": 3}, {"content": [image]})
     assert (colours["data"], "extra" in colours) == ({"result": ["red", "7"]}, False)
     assert (tests["outcome"], tests["data"]) == ("ok", {"success": False, "failed": ["test_a"]})

@@ -388,7 +388,7 @@ def test_the_filesystem_and_everything_servers_of_npm(sandbox, console, tmp_path
     assert console.call("files_read_text_file", {"path": str(tmp_path / "a.txt")})["data"] == {"content": "héllo"}
     assert console.call("all_echo", {"message": "hi"})["data"] == "Echo: hi"
     assert "is 5" in console.call("all_get-sum", {"a": 2, "b": 3})["data"]
-    assert "image" in {part["type"] for part in console.call("all_get-tiny-image")["data"]["content"]}
+    assert "image/png" in {part.get("mime_type") for part in console.call("all_get-tiny-image")["data"]["content"]}
     assert "Research Report: tides" in console.call("all_simulate-research-query", {"topic": "tides"})["data"]
     variables = console.call("all_get-env")["data"]
     assert "PATH" in variables

@@ -21,6 +21,9 @@ def run(
     skill: Annotated[str, typer.Option(help="Which skill, when the folder holds several.")] = "",
     user_id: Annotated[str, typer.Option(help="The user that the call is for.")] = "",
     context: Annotated[str, typer.Option(help="The caller's context, as a JSON object.")] = "{}",
+    files: Annotated[
+        Path | None, typer.Option(file_okay=False, help="The folder for returned files. By default a temporary one.")
+    ] = None,
     beside: Beside = None,
     allow_builds: AllowBuilds = False,
     _json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
@@ -28,6 +31,7 @@ def run(
     """Call one skill from its folder, with no server or database, and print the envelope."""
     import asyncio
 
+    from skillapp.calls.files.folder import unused_temporary_folder
     from skillapp.calls.payloads import read_json
     from skillapp.calls.request import Answer, Caller, CallRequest
     from skillapp.calls.standalone import AUTHOR
@@ -42,7 +46,8 @@ def run(
     request = CallRequest(_chosen(skills, skill, path), arguments, AUTHOR, caller)
 
     async def call() -> Answer:
-        async with bench.pipeline(local.version for local in skills if local.version) as pipeline:
+        versions = (local.version for local in skills if local.version)
+        async with bench.pipeline(versions, files or unused_temporary_folder()) as pipeline:
             return await pipeline.call(request)
 
     answer = asyncio.run(call())

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from skillapp.calls.compact import without_base64
 from skillapp.discovery.context.manifest import as_json, tool_description
 from skillapp.discovery.providers.schemas import provider_schema, use_plain_keys
 from skillapp.errors import Refusal
@@ -151,7 +152,9 @@ class Mcp(Format):
             "content": [{"type": "text", "text": as_json(for_model(envelope))}],
             "isError": not envelope["success"],
         }
-        return result | ({"structuredContent": envelope["data"]} if isinstance(envelope.get("data"), dict) else {})
+        return result | (
+            {"structuredContent": without_base64(envelope["data"])} if isinstance(envelope.get("data"), dict) else {}
+        )
 
 
 FORMATS: dict[str, Format] = {
@@ -180,9 +183,9 @@ def annotations(spec: SkillSpec) -> Json:
 
 def for_model(envelope: Mapping[str, Any]) -> Json:
     """The envelope without what is only of use to people: ids, versions and timings."""
-    notes = {key: envelope[key] for key in NOTES if envelope.get(key)}
+    notes = {key: without_base64(envelope[key]) for key in NOTES if envelope.get(key)}
     if envelope["success"]:
-        return {"success": True, "data": envelope["data"], **notes}
+        return {"success": True, "data": without_base64(envelope["data"]), **notes}
     error = {key: value for key, value in envelope["error"].items() if value or key == "retryable"}
     return {"success": False, "error": error, **notes}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from skillapp.execution.worker.values import NotJson, to_plain
+from skillapp.sdk.file import file_schema
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ def describe(skill_class: Any, depth: int) -> dict[str, Any]:
             continue
         if name in ("input_schema", "output_schema"):
             described[name] = _schema(getattr(skill, name), "validation" if name == "input_schema" else "serialization")
+            if name == "output_schema" and not isinstance(skill.output_schema, dict):
+                described[name] = _with_files(described[name])
         elif hasattr(skill_class, name) or name in ("name", "description"):
             try:
                 described[name] = to_plain(getattr(skill, name), depth)
@@ -79,6 +82,18 @@ def _schema(model: Any, mode: Any) -> dict[str, Any] | None:
             return {"type": "number"} if mode == "serialization" else super().decimal_schema(schema)
 
     return TypeAdapter(model).json_schema(mode=mode, schema_generator=DecimalsAsNumbers)
+
+
+def _with_files(schema: Any) -> Any:
+    """pydantic describes bytes and paths as text, but in a result they become files. A folder's path stays text."""
+    if isinstance(schema, list):
+        return [_with_files(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if schema.get("type") == "string" and schema.get("format") in ("binary", "file-path", "path"):
+        notes = {key: schema[key] for key in ("title", "description") if key in schema}
+        return notes | ({"anyOf": [file_schema(), {"type": "string"}]} if schema["format"] == "path" else file_schema())
+    return {key: _with_files(value) for key, value in schema.items()}
 
 
 def _is_version_1(model: Any) -> bool:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from skillapp.execution.worker.file_names import type_by_signature
 from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.loading import FOLDER_VARIABLE
 from skillapp.execution.worker.results import Unanswered
@@ -19,6 +20,7 @@ from skillapp.sdk import progress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _CHUNK = 1 << 16
@@ -32,6 +34,7 @@ class Command:
     def __init__(self, setup: dict[str, Any]) -> None:
         self._words: list[str] = setup["entry"]["command"]
         self._limit, self._memory_mb = setup["result_bytes"], setup["memory_mb"]
+        self._file_limit, self._returns_files = setup["file_bytes"], setup["returns_files"]
         prepare_for_programs(setup)
         self.missing = _missing_program(self._words[0])
         if self.missing and not setup["trial"]:
@@ -40,15 +43,22 @@ class Command:
     def __call__(self, arguments: dict[str, Any]) -> Any:
         pipe = subprocess.PIPE
         with subprocess.Popen(self._words, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe) as process:
-            printed, complaint = _exchange(process, to_json(arguments) + b"\n", self._limit)
-            if len(printed) > self._limit:
+            printed, complaint = _exchange(process, to_json(arguments) + b"\n", self._limit_of)
+            if len(printed) > (limit := self._limit_of(printed)):
                 process.kill()
-                message = f"The command printed more than the limit of a result, which is {self._limit:,} bytes."
+                message = f"The command printed more than the limit of a result, which is {limit:,} bytes."
                 # The worker is replaced, which ends whatever else the command started.
                 raise Unanswered({"ending": "too_large", "message": message, "spent": True})
         if process.returncode:
             raise Unanswered(self._fault(process.returncode, printed, complaint))
-        return _result(printed)
+        return printed if self._is_file(printed) else _result(printed)
+
+    def _limit_of(self, printed: bytes | bytearray) -> int:
+        return self._file_limit if self._is_file(printed) else self._limit
+
+    def _is_file(self, printed: bytes | bytearray) -> bool:
+        """Only a known format is taken for a file, so that text in the wrong encoding is still reported."""
+        return self._returns_files and bool(type_by_signature(printed))
 
     def _fault(self, status: int, printed: bytes, complaint: bytes) -> dict[str, Any]:
         """The cause comes last in `detail`, because the last line is what Health shows of a crash."""
@@ -82,7 +92,9 @@ def _missing_program(program: str) -> str:
     return ""
 
 
-def _exchange(process: subprocess.Popen[bytes], request: bytes, limit: int) -> tuple[bytes, bytes]:
+def _exchange(
+    process: subprocess.Popen[bytes], request: bytes, limit_of: Callable[[bytearray], int]
+) -> tuple[bytes, bytes]:
     """Returns the standard output and the end of the standard error, all of which also goes to the call's output.
 
     `communicate` would keep output without a limit, and would wait for a child that outlives the command.
@@ -97,7 +109,7 @@ def _exchange(process: subprocess.Popen[bytes], request: bytes, limit: int) -> t
         selector.register(process.stdin, selectors.EVENT_WRITE)
         selector.register(process.stdout, selectors.EVENT_READ)
         selector.register(process.stderr, selectors.EVENT_READ)
-        while selector.get_map() and len(printed) <= limit:
+        while selector.get_map() and len(printed) <= limit_of(printed):
             ended = process.poll() is not None
             ready = selector.select(0 if ended else 0.05)
             if ended and not ready:
@@ -134,7 +146,7 @@ def _result(printed: bytes) -> Any:
     try:
         text = printed.decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
-        message = "The command's output is not UTF-8 text. Print other data as base64."
+        message = "The command's output is not UTF-8 text, nor a file of a known format such as PNG, PDF or zip."
         raise Unanswered({"ending": "invalid_result", "message": message}) from None
     try:
         value = json.loads(text, parse_constant=int)

@@ -18,6 +18,7 @@ from itertools import count, islice
 
 from skillapp.execution.worker.command import prepare_for_programs
 from skillapp.execution.worker.frames import to_json
+from skillapp.execution.worker.media import with_files
 from skillapp.execution.worker.results import Unanswered
 from skillapp.sdk import progress
 
@@ -54,7 +55,9 @@ class LocalServer:
         answer = self._session.ask(request["method"], request["params"])
         match answer:
             case {"result": {"task": {"taskId": task}}} if "task" in request["params"]:
-                return self._session.ask("tasks/result", {"taskId": task})
+                answer = self._session.ask("tasks/result", {"taskId": task})
+        if self._setup["returns_files"] and "result" in answer:
+            return {"result": with_files(answer["result"])}
         return answer
 
 
@@ -62,6 +65,7 @@ class _Session:
     def __init__(self, setup: dict[str, Any]) -> None:
         entry, pipe = setup["entry"], subprocess.PIPE
         self._limit = setup["result_bytes"]
+        self._media_limit = setup["file_bytes"] * 4 // 3 if setup["returns_files"] else 0
         self._ids, self._awaited, self._progress_token = count(1), 0, 0
         self._answers: queue.SimpleQueue[dict[str, Any] | Unanswered | None] = queue.SimpleQueue()
         self._writing = threading.Lock()
@@ -132,7 +136,7 @@ class _Session:
 
     def _read(self, output: IO[bytes]) -> None:
         """Reads between calls too, so that a server which prints or pings is never left waiting."""
-        longest = _WIRE_FACTOR * self._limit
+        longest = _WIRE_FACTOR * self._limit + self._media_limit
         try:
             while line := output.readline(longest):
                 if len(line) < longest:

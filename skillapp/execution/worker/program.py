@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import builtins
 import json
 import os
@@ -11,6 +12,7 @@ import time
 from skillapp import sdk
 from skillapp.execution.worker import classes, confinement, failures
 from skillapp.execution.worker.advice import advise
+from skillapp.execution.worker.attachments import Attachments
 from skillapp.execution.worker.cores import CoreSharing
 from skillapp.execution.worker.frames import HEADER, frame, length_of, to_json
 from skillapp.execution.worker.loading import load_entry
@@ -47,6 +49,7 @@ class LoadedSkill:
     def __init__(self, setup: dict[str, Any]) -> None:
         self._setup = setup
         self._loop: Any = None
+        self._files = Attachments(setup["file_bytes"], setup["files"], only_explicit=not setup["returns_files"])
         style = setup["entry"]["style"]
         self.target = target = _target(setup)
         self._modelled = style == "class" and getattr(target, "output_schema", None) is not None
@@ -78,11 +81,14 @@ class LoadedSkill:
 
     def answer(self, arguments: dict[str, Any]) -> bytes:
         began = time.perf_counter()
+        self._files.clear()
         try:
             result = self._call(arguments)
             if hasattr(type(result), "__await__"):
                 result = self._wait_for(result)
-            answer = read_result(result, self._setup["depth"], modelled=self._modelled)
+            answer = read_result(result, self._setup["depth"], modelled=self._modelled, files=self._files)
+            if self._files.listed and answer["ending"] == "answered":
+                answer["files"] = self._files.listed
             # A handler was written for the console, and may rely on its other fields not reaching the caller.
             if answer["ending"] == "failed" and self._setup["entry"]["style"] == "function":
                 answer["body"] = failure_body(result, self._setup["depth"])
@@ -95,6 +101,13 @@ class LoadedSkill:
         except BaseException as error:
             answer = self._crash(error)
         return self._within_limit(answer, began)
+
+    def piece_of_file(self, index: int) -> bytes:
+        """The next piece of a file in the latest answer."""
+        try:
+            return b'{"piece":"%s"}' % binascii.b2a_base64(self._files.read(index), newline=False)
+        except OSError as error:
+            return to_json({"detail": str(error)})
 
     def _wait_for(self, result: Awaitable[Any]) -> Any:
         if self._loop is None:
@@ -224,6 +237,9 @@ def main(descriptor: int, lifeline: int) -> None:
         os._exit(1)
     while True:
         arguments = channel.receive()
+        if type(arguments) is int:
+            channel.send(skill.piece_of_file(arguments))
+            continue
         with sharing:
             with reporter:
                 answer = skill.answer(arguments)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 
-from skillapp.execution.worker.values import NotJson, fields_of, to_plain
+from skillapp.execution.worker.values import NotJson, as_file, fields_of, to_plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from skillapp.execution.worker.attachments import Attachments
 
 LONGEST_MESSAGE = 4000
 LONGEST_BODY = 2000
@@ -20,8 +22,10 @@ class Unanswered(Exception):
     """A call ended without a result. Its one argument is the worker's answer."""
 
 
-def read_result(result: Any, depth: int, *, modelled: bool) -> dict[str, Any]:
+def read_result(result: Any, depth: int, *, modelled: bool, files: Attachments | None = None) -> dict[str, Any]:
     """`modelled` says that the skill's output model is its `returns`, so a model that succeeds must stay whole."""
+    if files is not None and type(result) is not dict:
+        result = as_file(result, files) or result
     model = None if isinstance(result, dict) else fields_of(result)
     fields = result if isinstance(result, dict) else model or {}
     success = fields.get("success")
@@ -31,13 +35,13 @@ def read_result(result: Any, depth: int, *, modelled: bool) -> dict[str, Any]:
     if success is True and not (modelled and (model is not None or "data" not in fields)):
         result, message = _data_of(fields), _text(fields.get("message"))
         if "data" in fields or result is None:
-            extra = _beside_data(fields, depth)
+            extra = _beside_data(fields, depth, files)
     elif model is not None:
         result = model
     try:
-        return {"ending": "answered", "data": to_plain(result, depth - 1), "extra": extra, "message": message}
+        return {"ending": "answered", "data": to_plain(result, depth - 1, files), "extra": extra, "message": message}
     except NotJson as error:
-        return {"ending": "invalid_result", "message": str(error)}
+        return {"ending": error.ending, "message": str(error)}
 
 
 def failure_body(result: Any, depth: int) -> str:
@@ -62,17 +66,17 @@ def _data_of(envelope: dict[str, Any]) -> Any:
     return rest if rest.keys() - {"message"} else None
 
 
-def _beside_data(envelope: dict[str, Any], depth: int) -> dict[str, Any]:
+def _beside_data(envelope: dict[str, Any], depth: int, files: Attachments | None) -> dict[str, Any]:
     unused = ["success", "data", *(name for name in _UNUSED_WHEN_EMPTY if not _text(envelope.get(name)))]
-    return _plain_fields({name: value for name, value in envelope.items() if name not in unused}, depth)
+    return _plain_fields({name: value for name, value in envelope.items() if name not in unused}, depth, files)
 
 
-def _plain_fields(fields: dict[str, Any], depth: int) -> dict[str, Any]:
+def _plain_fields(fields: dict[str, Any], depth: int, files: Attachments | None = None) -> dict[str, Any]:
     """A field that JSON cannot hold is named, and does not change how the call ends."""
     extra = {}
     for name, value in fields.items():
         try:
-            extra[str(name)] = to_plain(value, depth - 2)
+            extra[str(name)] = to_plain(value, depth - 2, files)
         except NotJson as error:
             extra[str(name)] = f"[left out: it {error.reason}]"
     return extra

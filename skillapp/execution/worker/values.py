@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import io
+import os
 import sys
 from collections.abc import Mapping, MappingView, Set
 from enum import Enum
+
+from skillapp.execution.worker.attachments import Attachments, Unattachable
+from skillapp.sdk.file import File
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,11 +18,12 @@ if TYPE_CHECKING:
 INFINITY = float("inf")
 LARGEST_INTEGER = 10**4000
 """Python refuses to read much longer ones."""
+_FRAMEWORKS = ("mcp", "mcp_types", "fastmcp", "agents")
 
 
 class NotJson(Exception):
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+    def __init__(self, reason: str, ending: str = "invalid_result") -> None:
+        self.reason, self.ending = reason, ending
         self.steps: list[str] = []
 
     def __str__(self) -> str:
@@ -25,8 +31,8 @@ class NotJson(Exception):
         return f'Field "{field}" of the result {self.reason}.' if field else f"The result {self.reason}."
 
 
-def to_plain(value: Any, depth: int) -> Any:
-    """`depth` is how many more levels of nesting are allowed."""
+def to_plain(value: Any, depth: int, files: Attachments | None = None) -> Any:
+    """`depth` is how many more levels of nesting are allowed. Each file joins `files`, and leaves its marker."""
     kind = type(value)
     if kind is str or kind is bool or value is None:
         return value
@@ -35,10 +41,32 @@ def to_plain(value: Any, depth: int) -> Any:
     if depth < 0:
         raise NotJson("is nested too deeply, or holds itself")
     if kind is dict:
-        return _object(value, depth)
+        return _object(value, depth, files)
     if kind is list:
-        return _array(value, depth)
-    return to_plain(_simpler(value), depth)
+        return _array(value, depth, files)
+    if files is not None and (file := as_file(value, files)):
+        try:
+            return files.add(file)
+        except Unattachable as error:
+            raise NotJson(error.args[1], error.args[0]) from None
+    return to_plain(_simpler(value), depth, files)
+
+
+def as_file(value: Any, files: Attachments) -> File | None:
+    if isinstance(value, File):
+        return value
+    if isinstance(value, bytes | bytearray | memoryview | io.BytesIO):
+        return File(value)
+    if files.only_explicit:
+        return None
+    if _is_a(value, "pathlib", "Path"):
+        return None if os.path.isdir(value) else File(value)
+    package, kind = type(value).__module__.partition(".")[0], type(value).__name__
+    if package not in _FRAMEWORKS:
+        return None
+    from skillapp.execution.worker.media import framework_file
+
+    return framework_file(value, kind)
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
@@ -63,25 +91,25 @@ def _number(value: float) -> float:
     return value
 
 
-def _object(value: dict[Any, Any], depth: int) -> dict[str, Any]:
+def _object(value: dict[Any, Any], depth: int, files: Attachments | None) -> dict[str, Any]:
     plain = {}
     for key, item in value.items():
         name = key if type(key) is str else _key(key)
         if name in plain:
             raise NotJson(f"has two keys that both read {name!r}")
         try:
-            plain[name] = to_plain(item, depth - 1)
+            plain[name] = to_plain(item, depth - 1, files)
         except NotJson as error:
             error.steps.append(f".{name}")
             raise
     return plain
 
 
-def _array(value: list[Any], depth: int) -> list[Any]:
+def _array(value: list[Any], depth: int, files: Attachments | None) -> list[Any]:
     plain: list[Any] = []
     try:
         for item in value:
-            plain.append(to_plain(item, depth - 1))
+            plain.append(to_plain(item, depth - 1, files))
     except NotJson as error:
         error.steps.append(f"[{len(plain)}]")
         raise

@@ -5,6 +5,7 @@ from typing import Any
 
 from skillapp.calllog.record import Outcome
 from skillapp.config.message import Message
+from skillapp.results.file_urls import file_id_in
 from skillapp.spec.parsing.scalars import Plain, as_number, as_switch, is_null, settle
 from skillapp.spec.schema.formatting import listed, shortened, shown
 from skillapp.spec.schema.subschemas import Path, field_name
@@ -52,7 +53,7 @@ def _difference(part: Any, whole: Any, path: Path) -> str:
         return ""
     if isinstance(part, list) and isinstance(whole, list) and part:
         return _list_difference(part, whole, path)
-    if _same(part, whole):
+    if _same(part, whole) or (file_id_in(part) and file_id_in(whole)):
         return ""
     values = {"expected": shown(settle(part), 120), "actual": shown(whole, 120)}
     if path:

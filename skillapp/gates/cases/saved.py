@@ -20,6 +20,7 @@ from skillapp.models.cases import SavedCase
 from skillapp.models.catalog import Skill
 from skillapp.models.fields import storable
 from skillapp.models.gates import GateReport
+from skillapp.results.file_urls import file_id_in, without_file_urls
 from skillapp.spec.diagnostics import has_errors
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.schema.validators import encodable
@@ -51,7 +52,7 @@ def _expectation(call: Call) -> dict[str, Any]:
     if call.outcome == Outcome.INVALID:
         return {"outcome": "invalid", "fields": [problem["field"] for problem in error.get("fields", ())]}
     if call.outcome == Outcome.OK and call.result is not None and len(str(call.result)) <= _LARGEST_RESULT:
-        return {"result": call.result}
+        return {"outcome": "ok"} if file_id_in(call.result) else {"result": without_file_urls(call.result)}
     return {"outcome": "ok"}
 
 

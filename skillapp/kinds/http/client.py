@@ -18,6 +18,7 @@ from skillapp.execution.http_client import (
     require_allowed,
 )
 from skillapp.execution.network_guard import Barred, Proxy
+from skillapp.kinds.http.files import may_be_file, read_file_or_text
 from skillapp.kinds.http.request import Outbound
 from skillapp.kinds.http.response import read_failure, read_headers, read_response, too_large
 
@@ -69,7 +70,7 @@ class Connections:
         try:
             request = _request(job, base, outbound, progress)
             async with asyncio.timeout_at(connect_by) as progress.connect_timer:
-                reply = await self._exchange(request, job.proxy)
+                reply = await self._exchange(request, job)
         except Exception as error:
             reply = broken_off(error, sent=progress.sent)
         reply.run_ms = (monotonic() - began) * 1000
@@ -79,12 +80,14 @@ class Connections:
         while self._pools:
             await self._pools.popitem()[1].aclose()
 
-    async def _exchange(self, request: httpx2.Request, proxy: Proxy | None) -> Reply:
-        origin = (request.url.scheme, request.url.netloc, proxy)
+    async def _exchange(self, request: httpx2.Request, job: Job) -> Reply:
+        origin = (request.url.scheme, request.url.netloc, job.proxy)
         if origin not in self._pools:
-            self._pools[origin] = guarded_transport(proxy)
+            self._pools[origin] = guarded_transport(job.proxy)
         response = await self._pools[origin].handle_async_request(request)
         try:
+            if request.method not in ("HEAD", "OPTIONS") and may_be_file(response, job):
+                return await read_file_or_text(response, job, self._limits)
             # The length that a HEAD declares is that of a body which does not come.
             body = await (
                 response.aread() if request.method == "HEAD" else read_capped(response, self._limits.result_bytes)

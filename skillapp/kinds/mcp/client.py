@@ -20,7 +20,7 @@ from skillapp.kinds.mcp.failures import REFRESH, SessionFailed, ends_session, ex
 from skillapp.kinds.mcp.messages import as_sent, wants_headers
 from skillapp.kinds.mcp.paging import Listing, Page, read_pages
 from skillapp.kinds.mcp.progress import Relay
-from skillapp.kinds.mcp.results import read_tool_result
+from skillapp.kinds.mcp.results import read_remote_result
 from skillapp.kinds.mcp.sessions import Session, SessionPool
 from skillapp.kinds.mcp.stateless import Unfinished, post_call
 from skillapp.kinds.mcp.transport import Exchange, current_exchange
@@ -51,7 +51,7 @@ class McpClient:
             return failure.reply
         if result is None:
             return Reply(Ending.NOT_STARTED, message="The call's time ran out while its MCP session was being opened.")
-        reply = read_tool_result(result, self._limits, whole=job.code.spec.whole_results)
+        reply = await read_remote_result(result, job, self._limits, deadline - loop.time())
         if result.get("isError") and await self._is_gone(endpoint, tool, reply.message, deadline - loop.time()):
             message = f"The MCP server no longer offers the tool {tool}."
             return Reply(Ending.UNREACHABLE, message=message, hint=REFRESH, detail=reply.message)

@@ -1,14 +1,35 @@
 """Turns the result of another MCP server's tool into a `Reply`."""
 
 import json
+import time
 from contextlib import suppress
 from typing import Any
 
 from skillapp.config.limits import Limits
-from skillapp.execution.attempt import Ending, Reply
+from skillapp.execution.attempt import Ending, Job, Reply
+from skillapp.execution.file_intake import with_attached_files
+from skillapp.execution.worker.attachments import Attachments
+from skillapp.execution.worker.media import encoded_media, with_files
 from skillapp.execution.worker.results import LONGEST_MESSAGE
+from skillapp.execution.worker.values import NotJson, to_plain
 from skillapp.kinds.http.response import read_value, too_large
 from skillapp.spec.schema.formatting import shortened
+
+
+async def read_remote_result(result: dict[str, Any], job: Job, limits: Limits, seconds_left: float) -> Reply:
+    """Its media become files. A worker does the same for a local server."""
+    spec, parts, deadline = job.code.spec, result.get("content"), time.monotonic() + seconds_left
+    if not (spec.returns_files and isinstance(parts, list) and any(map(encoded_media, parts))):
+        return read_tool_result(result, limits, whole=spec.whole_results)
+    attached = Attachments(limits.file_bytes, limits.files)
+    try:
+        marked = to_plain(with_files(result), limits.depth, attached)
+    except NotJson as error:
+        return Reply(Ending(error.ending), message=str(error))
+    except RecursionError:
+        return Reply(Ending.INVALID_RESULT, message="The result is nested too deeply.")
+    reply = read_tool_result(marked, limits, whole=spec.whole_results)
+    return await with_attached_files(reply, attached, job, deadline, limits)
 
 
 def read_tool_result(result: dict[str, Any], limits: Limits, *, whole: bool) -> Reply:

@@ -76,4 +76,4 @@ def _all_else(version: Version) -> tuple[Any, ...]:
     spec = version.spec
     section = {name: value for name, value in (spec.mcp or {}).items() if name not in ("read", "write")}
     files = {path: content for path, content in version.read_files().items() if path != spec.definition}
-    return spec.model_dump(exclude={"mcp", "entry", "version", "lines"}), section, files
+    return spec.model_dump(exclude={"mcp", "entry", "version", "lines", "returns_files"}), section, files

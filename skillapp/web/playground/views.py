@@ -20,6 +20,7 @@ from skillapp.config.message import translated
 from skillapp.errors import Malformed, Refusal
 from skillapp.kinds.registry import callable_kinds
 from skillapp.models.catalog import Skill
+from skillapp.results.file_urls import without_file_urls
 from skillapp.runtime.current import current_runtime
 from skillapp.web.playground.argument_errors import FieldError, place_problems
 from skillapp.web.playground.examples import worked_examples
@@ -122,7 +123,7 @@ def _errors(draft: DraftCall, answer: Answer) -> list[FieldError]:
 
 
 def _compared(answer: Answer) -> dict[str, Any]:
-    return {part: answer.envelope[part] for part in ("outcome", "data", "error")}
+    return {part: without_file_urls(answer.envelope[part]) for part in ("outcome", "data", "error")}
 
 
 urlpatterns = [

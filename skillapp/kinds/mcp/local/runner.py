@@ -45,7 +45,8 @@ class LocalRunner:
             return replace(carried, message="The MCP server could not be started.")
         if carried.ending is not Ending.ANSWERED:
             return carried
-        return replace(self._read(carried.data), output=carried.output, run_ms=carried.run_ms, cold=carried.cold)
+        reply = replace(self._read(carried.data), output=carried.output, run_ms=carried.run_ms, cold=carried.cold)
+        return replace(reply, files=carried.files) if reply.ending is Ending.ANSWERED else reply
 
     async def close(self) -> None:
         await self._remote.close()

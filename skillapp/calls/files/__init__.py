@@ -1,0 +1,1 @@
+"""The files that calls return: keeping them, and letting the right people read them."""

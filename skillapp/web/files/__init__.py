@@ -1,0 +1,1 @@
+"""The files that calls return: previews and downloads."""
