@@ -22,6 +22,7 @@ from skillapp.access.secrets import set_secret
 from skillapp.access.users import change_user, create_user
 from skillapp.calllog.importing import import_log
 from skillapp.calllog.storage import write_records
+from skillapp.calls.waiting.store import moved
 from skillapp.catalog.lifecycle import disable_skill, retire_skill
 from skillapp.catalog.skill_settings import configure_skill
 from skillapp.models.agent import ChatTurn, Evaluation
@@ -29,6 +30,7 @@ from skillapp.models.catalog import Skill
 from skillapp.models.console import ConsoleState
 from skillapp.models.imports import Import
 from skillapp.models.leases import Lease
+from skillapp.models.stored_calls import StoredCall
 from skillapp.monitoring.alerts.channels import create_channel
 from skillapp.monitoring.alerts.deliveries import send_test
 from skillapp.monitoring.alerts.evaluation import check_rules
@@ -150,6 +152,7 @@ def one_of_everything(console, monkeypatch, folder):
         _add_sources(console, tool_server, folder)
         _add_profile(console)
         _add_calls(console, folder)
+        _add_running_call(console)
         _add_alerts(receiver)
         _add_conversations(console, model)
         yield Scene(console, receiver, folder)
@@ -236,6 +239,15 @@ def _add_calls(console, folder):
     import_log(io.BytesIO(json.dumps(_log_line("outside")).encode()), actor=ADMIN)
     week = read_week("this")
     acknowledge(week, review_week(week, actor=ADMIN).findings[0].topic.id, "It is known.", actor=ADMIN)
+
+
+def _add_running_call(console):
+    """Another process seems to run it, so it stays as it is."""
+    moved.disconnect(console.runtime.background.wake)
+    call_id = console.call("refund", {"text": "slowly"}, detached=True)["call_id"]
+    progress = {"done": 1, "total": 3, "message": "Reading"}
+    StoredCall.objects.filter(pk=call_id).update(begun=True, progress=progress, **StoredCall.renewal(24 * 3600))
+    moved.connect(console.runtime.background.wake)
 
 
 def _add_profile(console):

@@ -1,7 +1,14 @@
 """A skill's reports of progress reach whoever asked, and never harm the call."""
 
+import runpy
+import sys
+from contextlib import ExitStack
+
+import pytest
+
 from skillapp.sdk import progress
 from tests.console import skill_files
+from tests.remote_servers import AsgiServer
 
 REPORTING = """
 import asyncio, decimal, os, threading, time
@@ -81,3 +88,40 @@ def test_a_command_reports_on_its_standard_error(console):
     files = skill_files("count", None, command=["sh", "count.sh"]) | {"count/count.sh": script}
     console.publish_files(files)
     assert reports_of(console, "count", text="") == [(1, 4, "Reading März"), (2, None, ""), (4, 4, "")]
+
+
+COUNTING_SERVER = '''
+from mcp.server.mcpserver import Context, MCPServer
+
+server = MCPServer("counting")
+
+@server.tool()
+async def count(ctx: Context) -> str:
+    """Counts to two hundred."""
+    for done in range(201):
+        await ctx.report_progress(done, 200, "Counting")
+    return "done"
+
+if __name__ == "__main__":
+    server.run()
+'''
+
+
+@pytest.mark.parametrize("how", ["remote", "remote with sessions", "local", "published"])
+def test_an_mcp_tools_progress_is_passed_on(console, tmp_path, how, monkeypatch):
+    (script := tmp_path / "counting.py").write_text(COUNTING_SERVER)
+    with ExitStack() as stack:
+        if how == "published":
+            console.publish_files({"counting.py": COUNTING_SERVER})
+        elif how == "local":
+            config = {"mcpServers": {"counting": {"command": sys.executable, "args": [str(script)]}}}
+            console.api().post("/mcp-servers/import-config", json={"config": config}).raise_for_status()
+        else:
+            if how == "remote with sessions":
+                monkeypatch.setattr("skillapp.kinds.mcp.sessions._mode", lambda _: "legacy")
+            remote = stack.enter_context(AsgiServer(runpy.run_path(script)["server"].streamable_http_app()))
+            console.api().post("/mcp-servers", json={"name": "counting", "url": f"{remote.url}/mcp"}).raise_for_status()
+        [name] = console.runtime.snapshot.skills
+        reports = reports_of(console, name)
+    assert (reports[0], reports[-1]) == ((0, 200, "Counting"), (200, 200, "Counting"))
+    assert reports == sorted(reports)

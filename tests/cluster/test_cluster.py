@@ -26,8 +26,10 @@ from tests.workflows.flows import flow_files, step
 CONNECTIONS = 5
 NOTES = """
 import os, time
+from skillapp.sdk import progress
 
 def run(params):
+    progress(1, 2, params["text"])
     with open(f"{SHARED}/ran", "a") as ran:
         ran.write(params["text"] + "\\n")
     while params["text"].startswith("held") and not os.path.exists(f"{SHARED}/{params['text']}"):
@@ -114,6 +116,7 @@ def test_a_cluster_keeps_the_promises_of_one_machine(tmp_path, monkeypatch):
         every_kind_of_work_gives_its_connection_back(scene)
         connections_stay_within_their_bound(scene)
         the_other_server_takes_over_runs_and_timed_work(scene)
+        progress_and_cancelling_cross_servers_and_nodes(scene)
         a_write_whose_node_died_has_an_unknown_effect(scene)
         service_returns_after_the_broker_and_the_database_restart(scene)
         a_stopping_node_finishes_its_work_and_then_nothing_starts(scene)
@@ -333,6 +336,16 @@ def the_other_server_takes_over_runs_and_timed_work(scene):
     assert scene.runs("step-one") == 1
     scene.apis[1].patch("/skills/note/rollout", json={"auto": True}).raise_for_status()
     until(lambda: scene.get("/skills/note/rollout")["state"] == "aborted")
+
+
+def progress_and_cancelling_cross_servers_and_nodes(scene):
+    reply = scene.begin(0, "doomed", "held-until-cancelled")
+    [call] = until(lambda: [call for call in scene.get("/running-calls?skill=doomed")["items"] if call["progress"]])
+    assert call["progress"] == {"done": 1, "total": 2, "message": "held-until-cancelled"}
+    scene.worker_running("doomed")
+    scene.apis[1].post(f"/calls/{call['id']}/cancel").raise_for_status()
+    assert reply.result().json()["error"]["code"] == "CALL_CANCELLED"
+    until(lambda: not any("doomed" in node["workers"] for node in scene.get("/status")["cluster"]["nodes"]))
 
 
 def a_write_whose_node_died_has_an_unknown_effect(scene):

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from django.http import StreamingHttpResponse
 from ninja import Query, Router
@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
+from skillapp.api.routes.running_calls import RunningCall, shown_running
 from skillapp.calllog import queries
 from skillapp.calllog.export import Format
 from skillapp.calllog.feedback import LONGEST_NOTE, mark_call, marks_of
@@ -17,6 +18,7 @@ from skillapp.calllog.import_formats import OTLP_HINT, NotALog
 from skillapp.calllog.importing import MOST_ERRORS, import_log
 from skillapp.calllog.record import Outcome, Source
 from skillapp.calllog.streaming import export_download
+from skillapp.calls.waiting.running import find_running
 from skillapp.errors import Refusal
 from skillapp.models.calls import Call, Feedback
 from skillapp.results.flags import FlagKind
@@ -50,6 +52,7 @@ class CallFlag(BaseModel):
 class LoggedCall(BaseModel):
     id: str
     call_id: str = Field(description="The same as `id`, under the name that the envelope uses.")
+    state: Literal["done"] = "done"
     at: datetime
     skill: str
     version: str
@@ -115,8 +118,11 @@ def list_calls(request: ApiRequest, listing: Query[CallListing]) -> dict[str, An
     return {"items": _shown(page.items), "next": page.next}
 
 
-@router.get("/calls/{call_id}", auth=VIEWER, response=LoggedCall)
+@router.get("/calls/{call_id}", auth=VIEWER, response=LoggedCall | RunningCall)
 def read_call(request: ApiRequest, call_id: str) -> dict[str, Any]:
+    """A call that is still running has no outcome yet, and its `state` says so."""
+    if stored := find_running(call_id, actor=request.auth):
+        return shown_running(stored)
     return _shown([queries.get_call(call_id, actor=request.auth)])[0]
 
 

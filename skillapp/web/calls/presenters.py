@@ -19,6 +19,7 @@ WHO_ACTS = {
     Outcome.TIMEOUT.value: _("Its author should look at this."),
     Outcome.REFUSED.value: _("An operator should look at this."),
 }
+WAS_CANCELLED = _("A cancelled call does not count in the skill's health, or in a release.")
 VERSION_REASONS = {
     Reason.STABLE.value: _("the stable version"),
     Reason.CANARY.value: _("the canary, by the split"),
@@ -83,7 +84,7 @@ def applied_filters(chosen: CallFilter, query: QueryDict) -> list[AppliedFilter]
         "to": end and moment_label(end),
         "outcome": ", ".join(chosen.outcome),
         "flag": FLAGS[chosen.flag][0] if chosen.flag in FLAGS else _("any"),
-        "live": _("playground and tests"),
+        "live": _("playground, tests and cancelled calls"),
     }
     return [
         AppliedFilter(name, str(_LABELS[name]), value, str(shown[name]), _without(query, name))

@@ -10,6 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
 
 from skillapp.access.actor import Right
 from skillapp.access.teams import skills_allowed
@@ -17,16 +18,18 @@ from skillapp.calllog.export import Format
 from skillapp.calllog.feedback import mark_call, marks_of, unmark_call
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.queries import get_call, list_calls, previews, visible_calls
-from skillapp.calllog.record import Outcome, Source
+from skillapp.calllog.record import CANCELLED, Outcome, Source
 from skillapp.calllog.retention import retention
 from skillapp.calllog.storage import fitted
 from skillapp.calllog.streaming import export_download
+from skillapp.calls.waiting.running import find_running
 from skillapp.config.settings import TRACE_ID, read_settings
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill
 from skillapp.web.calls.forms import CallMarkForm
-from skillapp.web.calls.presenters import FLAGS, VERSION_REASONS, WHO_ACTS, applied_filters
+from skillapp.web.calls.presenters import FLAGS, VERSION_REASONS, WAS_CANCELLED, WHO_ACTS, applied_filters
+from skillapp.web.calls.running_views import running_beside, running_call_page
 from skillapp.web.ui.components import OUTCOMES
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.filters import read_filter
@@ -58,6 +61,7 @@ def call_list(request: PageRequest) -> HttpResponseBase:
         "skill_names": _skill_names(skills_allowed(request.actor, Right.VIEW, "name")),
         "team_filter": TeamFilter.of(request, ALL).within(request.actor, Right.VIEW),
         "kept_days": retention().call_days,
+        **running_beside(chosen, request.actor),
     }
     return render(request, "calls/list.html", context)
 
@@ -71,16 +75,21 @@ def export(request: PageRequest, format: str) -> HttpResponseBase:
 
 @page(Right.VIEW, anywhere=True)
 def call_page(request: PageRequest, call_id: str) -> HttpResponse:
+    if stored := find_running(call_id, actor=request.actor):
+        return running_call_page(request, stored)
+    if request.htmx.trigger == "running-call":  # the call that was being watched has ended
+        return HttpResponseClientRefresh()
     call = get_call(call_id, actor=request.actor)
     about_skill(request, call.skill)
     children = list(previews(Call.objects.filter(parent_id=call.id)).order_by("at", "seq")[:_MOST_CHILDREN])
     skill, feedback = Skill.objects.filter(name=call.skill).first(), marks_of([call]).get(call.id)
+    cancelled = (call.outcome, call.error_code) == (Outcome.REFUSED, CANCELLED)
     context = {
         "call": call,
         "skill": skill,
         "replayable": skill is not None and not skill.retired and call.arguments is not None,
-        "meaning": OUTCOMES[Outcome(call.outcome)][2],
-        "who_acts": WHO_ACTS.get(call.outcome),
+        "meaning": WAS_CANCELLED if cancelled else OUTCOMES[Outcome(call.outcome)][2],
+        "who_acts": None if cancelled else WHO_ACTS.get(call.outcome),
         "version_reason": VERSION_REASONS.get(call.version_reason, call.version_reason),
         "parent": previews(Call.objects.filter(id=call.parent_id)).first() if call.parent_id else None,
         "fallback": next((child for child in children if child.id == call.fallback_id), None),

@@ -109,3 +109,9 @@ def readable(json_start: str | None) -> str:
         whole = text.rpartition("\\")[0] if "\\" in text[-6:] else text
         unescaped = whole.rstrip("\\").encode().decode("unicode_escape")
         return unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "ignore") + "…"
+
+
+@register.filter
+def done_so_far(progress: dict[str, Any]) -> float:
+    """A skill may report more than its total."""
+    return min(progress["done"], progress["total"])
