@@ -16,7 +16,7 @@ class _Fields(HTMLParser):
         elif tag == "select":
             self._select = given["name"]
         elif tag == "option" and self._select and ("selected" in given or self._select not in self.values):
-            self.values[self._select] = [given["value"]]
+            self.values[self._select] = [given.get("value", "")]
         elif tag == "input" and "name" in given and not unticked:
             ticked = "on" if given.get("type") == "checkbox" else ""
             self.values.setdefault(given["name"], []).append(given.get("value", ticked))

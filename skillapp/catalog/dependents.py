@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
@@ -18,6 +18,7 @@ from skillapp.config.message import Message, joined
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
 from skillapp.models.releases import Rollout
+from skillapp.spec.approval import problem_in_rule, rule_changes
 from skillapp.spec.contract import diff_contracts
 from skillapp.spec.diagnostics import Problem
 from skillapp.spec.model import Effects, SkillSpec
@@ -89,7 +90,12 @@ def version_warnings(name: str, number: str) -> list[str]:
     """Says what putting this version into service would break: for the skill's callers, then for each workflow."""
     skill = get_skill(name)
     version = get_version(skill, number)
-    return [] if version == skill.stable else _breaking_warnings(skill, version.spec, _serving(skill, version))
+    if version == skill.stable:
+        return []
+    return [
+        *_approval_warnings(skill, version.spec),
+        *_breaking_warnings(skill, version.spec, _serving(skill, version)),
+    ]
 
 
 def rollback_warnings(name: str) -> list[str]:
@@ -109,7 +115,18 @@ def check_dependents(spec: SkillSpec, *, as_sample: bool) -> list[Problem]:
     fix = Message("Before this version is released, change those callers, or pin them to the present version.")
     if replaces_sample:
         fix = Message("The sample's versions are erased, so change those callers, or give this skill another name.")
-    return [Problem("warning", text, spec.definition, spec.line_of("version"), "dependents", fix) for text in warnings]
+    breaks = [
+        Problem("warning", text, spec.definition, spec.line_of("version"), "dependents", fix) for text in warnings
+    ]
+    changes = [] if replaces_sample else _approval_warnings(skill, spec)
+    return breaks + [replace(problem_in_rule(spec, "", "warning", text, ""), rule="dependents") for text in changes]
+
+
+def _approval_warnings(skill: Skill, candidate: SkillSpec) -> list[str]:
+    """A rule that an operator has set outlasts the version's own."""
+    if skill.stable is None or "approval" in skill.overrides:
+        return []
+    return rule_changes(skill.stable.spec.approval, candidate.approval)
 
 
 def stored_spec(name: str, number: str) -> SkillSpec | None:

@@ -40,6 +40,7 @@ def summary(skill: ServedSkill, version: ServedVersion, *, has_user_id: bool) ->
         "canary": {"version": skill.canary.version.number, "percent": skill.canary.percent} if skill.canary else None,
         "parameters": model_parameters(spec, has_user_id=has_user_id),
         "effects": spec.effects,
+        "may_wait": bool(spec.approval or (skill.stable and skill.stable.spec.approval)),
         "group": spec.group,
         "tags": spec.tags,
         "visibility": spec.visibility,

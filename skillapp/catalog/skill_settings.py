@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.access.secrets import VARIABLE_NAME
+from skillapp.catalog.approval_rules import ApprovalSetting, require_usable
 from skillapp.catalog.changes import changing_skill
 from skillapp.catalog.grants import for_agents_alone, require_grantable
 from skillapp.catalog.logged_skills import configure_logged_skill
@@ -34,6 +35,7 @@ class Overrides(BaseModel):
     user_parameter: Label | None = Field(
         None, description="The parameter that the caller's `user_id` fills, and a model cannot. Empty: none."
     )
+    approval: ApprovalSetting = Field(None, description="It replaces the author's whole rule. With false, none holds.")
 
 
 class SkillSettings(Overrides):
@@ -63,6 +65,8 @@ def configure_skill(name: str, *, actor: Actor, reason: str = "", seen: int | No
     with changing_skill(name, "skill.configure", actor=actor, reason=reason, seen=seen) as change:
         if parameter := values.get("user_parameter"):
             _require_parameter(change.skill, parameter)
+        if values.get("approval"):
+            require_usable(change.skill, values["approval"])
         require_grantable(change.skill, values.get("grants", ()), actor)
         if "grants" in values:
             change.skill.agent_grants = for_agents_alone(change.skill, values["grants"], actor)

@@ -19,6 +19,7 @@ from skillapp.config.message import Message
 from skillapp.errors import Forbidden, NotFound
 from skillapp.execution.attempt import Code
 from skillapp.spec.model import SkillSpec, name_key
+from skillapp.spec.parsing import values
 from skillapp.spec.schema.arguments import ArgumentCheck
 from skillapp.spec.schema.results import ResultCheck
 
@@ -112,6 +113,12 @@ class Snapshot:
     def in_rollout(self) -> list[ServedSkill]:
         return [skill for skill in self.skills.values() if skill.canary]
 
+    @cached_property
+    def has_approvals(self) -> bool:
+        """Whether a skill in service, other than a sample, has a rule of approval."""
+        specs = (skill.stable.spec for skill in self.skills.values() if skill.stable)
+        return any(spec.approval and "sample" not in spec.tags for spec in specs)
+
     def find(self, name: str, actor: Actor) -> ServedSkill:
         skill = self.skills.get(name)
         if skill is not None and skill.seen_by(actor):
@@ -155,5 +162,7 @@ def _shortlist(name: str, keys: Iterable[str]) -> list[str]:
 def with_overrides(spec: SkillSpec, overrides: Mapping[str, Any]) -> SkillSpec:
     if not overrides:
         return spec
+    if "approval" in overrides:
+        overrides = {**overrides, "approval": values.approval(overrides["approval"])}
     spec = SkillSpec.model_validate({**dict(spec), **overrides, "declared": sorted({*spec.declared, *overrides})})
     return spec.with_user_parameter(overrides["user_parameter"]) if "user_parameter" in overrides else spec

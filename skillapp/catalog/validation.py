@@ -9,6 +9,7 @@ from skillapp.execution.probe import Probe
 from skillapp.kinds.linter import lint
 from skillapp.kinds.registry import KINDS
 from skillapp.results.expectations import check_expectations
+from skillapp.spec.approval import check_approval
 from skillapp.spec.diagnostics import Problem, Unloadable, has_errors
 from skillapp.spec.files import Files, Found
 from skillapp.spec.model import SkillSpec
@@ -57,7 +58,7 @@ class Validator:
 def spec_problems(found: Found, spec: SkillSpec) -> list[Problem]:
     problems = check_schemas(spec)
     if not has_errors(problems):
-        problems += check_expectations(spec)
+        problems += [*check_expectations(spec), *check_approval(spec)]
     return [*found.problems, *in_tree(found, [*problems, *KINDS[spec.kind].validate(spec)])]
 
 

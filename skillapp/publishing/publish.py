@@ -6,6 +6,7 @@ from django.conf import settings
 
 from skillapp.access.actor import Actor
 from skillapp.access.policy_store import read_policy
+from skillapp.catalog.approval_rules import check_approvers
 from skillapp.catalog.dependents import stored_spec
 from skillapp.config.limits import Limits
 from skillapp.execution.options import WorkerOptions
@@ -37,7 +38,7 @@ def new_publisher(options: PublishOptions, *, actor: Actor, competitors: Competi
         broken_cases="warning",
         stored=stored_spec,
     )
-    return Publisher(actor, options, new_probe(), limits, specs_in_service(), checks)
+    return Publisher(actor, options, new_probe(), limits, specs_in_service(), [check_approvers, *checks])
 
 
 def new_probe() -> Probe:

@@ -9,12 +9,14 @@ from skillapp.catalog.dependents import check_dependents, dependents_of, stoppin
 from skillapp.catalog.lifecycle import running_rollout, why_declined
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.samples import erased_with, sample_named
+from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.validation import in_tree
 from skillapp.config.message import Message, joined
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
 from skillapp.publishing.pruning import is_same_source
 from skillapp.publishing.storage import Candidate
+from skillapp.spec.approval import not_in_force, problem_in_rule
 from skillapp.spec.diagnostics import Problem
 from skillapp.spec.files import Found
 from skillapp.spec.model import SkillSpec
@@ -68,6 +70,9 @@ def current_warnings(found: Found, version: Version) -> list[Problem]:
     if version.pk != version.skill.stable_id:
         kept[:0] = in_tree(found, check_dependents(version.spec, as_sample=version.skill.sample))
     kept += in_tree(found, misleading_conditions(version.spec))
+    if "approval" in version.spec.extra and found.spec and found.spec.approval:
+        idle = not_in_force(with_overrides(version.spec, version.skill.overrides))
+        kept += in_tree(found, (problem_in_rule(found.spec, "", "warning", reason, fix) for _, reason, fix in idle))
     said = {problem.reason for problem in kept}
     return [*kept, *(problem for problem in found.problems if problem.reason not in said)]
 

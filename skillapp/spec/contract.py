@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from skillapp.config.message import Message
+from skillapp.spec.approval import rule_changes
 from skillapp.spec.model import Effects, SkillSpec
 from skillapp.spec.schema.checks import with_subject
 from skillapp.spec.schema.compatibility import Narrowing, fingerprint
@@ -188,6 +189,7 @@ def _rest(old: SkillSpec, new: SkillSpec) -> Iterator[Change]:
     elif old.effects != new.effects:
         level: Level = "major" if new.effects is Effects.WRITE else "minor"
         yield Change(level, Message("Its effects changed from {old} to {new}.", old=old.effects, new=new.effects))
+    yield from (Change("minor", text) for text in rule_changes(old.approval, new.approval))
     was, now = ({error.code for error in spec.exceptions} for spec in (old, new))
     yield from (Change("minor", Message("Error code {code} is new.", code=shown(code))) for code in sorted(now - was))
     yield from (

@@ -148,6 +148,8 @@ class SkillSpec(Frozen):
     summary_fields: tuple[str, ...] = ()
     remember: tuple[str, ...] = ()
     approval: Approval | None = None
+    approval_file: str = ""
+    """The file that `approval` is written in, if that is not `definition`."""
     safe_to_test: bool = False
     """The author allows invented arguments and load although the skill writes."""
 

@@ -13,6 +13,7 @@ from skillapp.api.schemas import CallerQuery, WithReason
 from skillapp.calls.request import Caller
 from skillapp.calls.routing import version_to_show
 from skillapp.catalog import lifecycle
+from skillapp.catalog.approval_rules import ApprovalRule
 from skillapp.catalog.change_warnings import ChangeKind, warnings_before
 from skillapp.catalog.dependents import stopping_warnings, version_warnings
 from skillapp.catalog.descriptions import details, listed_skills, reads_instructions, summary
@@ -50,6 +51,7 @@ class SkillSummary(BaseModel):
     canary: CanaryShare | None
     parameters: dict[str, Any] = Field(description="JSON Schema, without what is filled from the caller's context.")
     effects: Effects
+    may_wait: bool = Field(description="A call may be answered with 202, to wait for a person's approval.")
     group: str
     tags: list[str]
     visibility: str
@@ -66,6 +68,7 @@ class SkillDetails(SkillSummary):
     timeout: float
     fallback: str
     from_context: dict[str, str]
+    approval: ApprovalRule | None = Field(description="The rule in force. Only those who read its calls are told it.")
     digest: str
 
 
@@ -156,7 +159,8 @@ def read_skill(request: ApiRequest, name: str, given: Query[CallerQuery]) -> dic
     if request.auth.role is Role.AGENT:
         count_read(version, request.auth)
     withheld = {} if reads_instructions(skill, request.auth) else {"body": ""}
-    return details(skill, version, has_user_id=bool(caller.user_id)) | withheld
+    rule = version.spec.approval if allowed(request.auth, Right.VIEW, skill) else None
+    return details(skill, version, has_user_id=bool(caller.user_id)) | withheld | {"approval": rule and dict(rule)}
 
 
 @router.get("/skills/{name}/settings", auth=ApiKey(Right.VIEW), response=SkillState)

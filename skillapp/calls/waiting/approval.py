@@ -1,30 +1,36 @@
 """Decides whether a call needs a person's approval."""
 
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any
 
+from skillapp.calllog.record import Source
+from skillapp.calls.call import Call
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion
+from skillapp.errors import Conflict
+from skillapp.spec.approval import asks
 from skillapp.spec.model import Approval
-from skillapp.spec.workflow.conditions import StrictInterpreter
-from skillapp.spec.workflow.expressions import BadExpression, compile_expression, is_true
 
-_compiled = lru_cache(maxsize=2048)(compile_expression)
+APPROVAL_REQUIRED = "APPROVAL_REQUIRED"
 
 
 def approval_for(skill: ServedSkill, version: ServedVersion, values: dict[str, Any]) -> Approval | None:
     """Returns the rule that asks. Stable's holds for every version, so that a pin or a draft cannot go round it."""
-    for rule in (version.spec.approval, skill.stable and skill.stable.spec.approval):
-        if rule and asks(rule, values, version.spec.parameters.get("properties", ())):
+    for rule in (skill.stable and skill.stable.spec.approval, version.spec.approval):
+        if rule and asks(rule, values):
             return rule
     return None
 
 
-def asks(rule: Approval, values: dict[str, Any], parameters: Any) -> bool:
-    """A condition that cannot be evaluated asks for approval."""
-    if not rule.when:
-        return True
-    try:
-        interpreter = StrictInterpreter(lambda _: parameters, is_condition=True)
-        return is_true(interpreter(_compiled(rule.when), {"input": values}))
-    except (BadExpression, RecursionError):
-        return True
+def lacked_approval(envelope: Mapping[str, Any]) -> bool:
+    """Whether a call that cannot wait was stopped, in itself or at a workflow's step, for want of approval."""
+    error = envelope["error"] or {}
+    refused = envelope["outcome"] == "refused" and error.get("code") == APPROVAL_REQUIRED
+    return refused or (error.get("code"), error.get("cause")) == ("STEP_FAILED", APPROVAL_REQUIRED)
+
+
+class GatesNeverApprove:
+    """The admission step of a pipeline that has no database, so that its gates skip what a console's gates skip."""
+
+    async def admit(self, call: Call) -> None:
+        if call.request.source is Source.TEST and approval_for(call.skill, call.version, call.values):
+            raise Conflict(f"This call to {call.skill.name} needs a person's approval.", code=APPROVAL_REQUIRED)

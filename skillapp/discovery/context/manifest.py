@@ -34,12 +34,15 @@ def one_line(spec: SkillSpec) -> str:
     summary = description[: end + 1].strip()
     if len(summary) > _LINE_CHARACTERS:
         summary = summary[:_LINE_CHARACTERS] + "…"
-    return f"- {spec.name}{'' if spec.callable else ' (to read, not to call)'}: {summary}"
+    note = " (to read, not to call)" if not spec.callable else " (may wait for approval)" if spec.approval else ""
+    return f"- {spec.name}{note}: {summary}"
 
 
 def tool_description(spec: SkillSpec) -> str:
     first = f"\nCall first: {', '.join(spec.requires)}." if spec.requires else ""
-    return served_description(spec).strip() + first
+    # The condition is left out, or a model could shape its calls to stay under it.
+    waits = "\nA call may wait for a person's approval before it runs." if spec.approval else ""
+    return served_description(spec).strip() + first + waits
 
 
 def in_full(spec: SkillSpec, *, has_user_id: bool) -> str:

@@ -17,6 +17,7 @@ from skillapp.config.message import Message
 from skillapp.kinds.python.frameworks import missing_frameworks
 from skillapp.kinds.python.function_files import FunctionFile, FunctionFinder
 from skillapp.kinds.python.function_syntax import Marked
+from skillapp.spec.approval import lookalikes
 from skillapp.spec.diagnostics import Diagnostics, Problem, Unloadable, did_you_mean, has_errors, unloadable
 from skillapp.spec.files import DescribeClass, Found, digest_of_files
 from skillapp.spec.model import Entry, FileEntry, Frozen, SkillSpec
@@ -188,6 +189,8 @@ class _FileReader:
         node, layers = function.node, [settings.entries[key] for key in settings.keys_for(function)]
         lines = dict.fromkeys(("", "name", "description", "parameters"), node.lineno)
         lines |= {f"parameters.{each.arg}": each.lineno for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        given = (each for decorator in function.decorators for each in getattr(decorator, "keywords", ()))
+        lines |= {each.arg: each.lineno for each in given if each.arg and lookalikes({each.arg: True})}
         diagnostics = Diagnostics(self.path, dict(lines))
         fields, mended = self._mended(function, _overlaid(described.fields, described.given, diagnostics), described)
         file = within(self._file.module, bundle.root)
@@ -202,6 +205,9 @@ class _FileReader:
         except Unloadable as refusal:
             raise Unloadable(*map(self._in_settings, refusal.problems)) from None
         located = {"entry": entry, "lines": lines, "fingerprint": self._fingerprint(node.name, spec, layers)}
+        if diagnostics.lines.get("approval", 0) < 0:
+            lines |= {path: -line for path, line in diagnostics.lines.items() if path.split(".")[0] == "approval"}
+            located["approval_file"] = within(settings.path, bundle.root)
         problems = [*map(self._in_settings, diagnostics.problems), *self._undeclared_variables(spec, node.lineno)]
         return spec.model_copy(update=located), [*mended, *problems]
 

@@ -30,7 +30,7 @@ from skillapp.publishing.ownership import has_history
 from skillapp.publishing.sources.registry import SOURCE_TYPES
 from skillapp.publishing.waiting import label_of
 
-_DEPEND_ON_OTHERS = {"user_parameter", "grants", "visibility"}
+_DEPEND_ON_OTHERS = {"user_parameter", "grants", "visibility", "approval"}
 """These settings are checked against versions or other skills, so a plan has to try them."""
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from skillapp.config.message import Message
+from skillapp.spec.approval import lookalikes, not_in_force
 from skillapp.spec.diagnostics import Diagnostics, Unloadable, did_you_mean, has_errors, shown
 from skillapp.spec.model import Example, SkillSpec, name_key
 from skillapp.spec.parsing import values
@@ -78,7 +79,8 @@ def build_spec(raw: dict[str, Any], kind: str, folder: str, diagnostics: Diagnos
         # Other hosts list programs and servers there.
         known = known - {"requires"}
     extra = {key: settle(value) for key, value in raw.items() if key not in known}
-    _warn_of_unknown([key for key in extra if key != kind], known, diagnostics)
+    told = {kind} if "approval" in raw else {kind, *lookalikes(extra)}
+    _warn_of_unknown([key for key in extra if key not in told], known, diagnostics)
     metadata = raw["metadata"] if isinstance(raw.get("metadata"), dict) else {}
     raw = {key: metadata[key] for key in ("version", "author", "tags") if not is_null(metadata.get(key))} | raw
     fields = {
@@ -103,9 +105,12 @@ def build_spec(raw: dict[str, Any], kind: str, folder: str, diagnostics: Diagnos
     examples = (*spec.get("examples", ()), *spec.pop("example", ()))
     spec["examples"] = tuple(_typed(example, spec) for example in examples)
     declared = {"examples" if key == "example" else key for key in raw if key in known and key not in extra}
-    return SkillSpec(
+    built = SkillSpec(
         **spec, **located, kind=kind, declared=tuple(sorted(declared)), lines=diagnostics.lines, extra=extra
     )
+    for warning in not_in_force(built):
+        diagnostics.warn(*warning)
+    return built
 
 
 def _read(
@@ -120,7 +125,11 @@ def _read(
             fields[key] = read(raw[key])
         except values.Unfit as unfit:
             level = diagnostics.error if extra is None else diagnostics.warn
-            level(key, Message("`{key}` is {raw}.", key=key, raw=shown(raw[key])), unfit.args[0])
+            level(
+                ".".join([key, *unfit.args[1:]]),
+                Message("`{key}` is {raw}.", key=key, raw=shown(raw[key])),
+                unfit.args[0],
+            )
             if extra is not None:
                 extra[key] = settle(raw[key])
     return fields

@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, joined
+from skillapp.spec.diagnostics import did_you_mean
 from skillapp.spec.model import Action, Approval, DeclaredError, Example, Expectation
 from skillapp.spec.parsing.scalars import as_number, as_switch, is_null, settle
 
-_DURATION = re.compile(r"([0-9.]+) ?(ms|s|sec|seconds?|m|min|minutes?)")
+_DURATION = re.compile(r"([0-9.]+) ?(ms|s|sec|seconds?|m|min|minutes?|h|hours?|d|days?)")
 _DAY = 86_400
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": _DAY}
 
 
 class Unfit(Exception):
-    """Its argument is a sentence that says what the value must be."""
+    """Its argument is a sentence that says what the value must be. A second one names the key at fault in a map."""
 
 
 def text(value: Any) -> str:
@@ -74,17 +76,20 @@ def whole_number(least: int, most: int) -> Callable[[Any], int]:
     return read
 
 
-def seconds(least: float) -> Callable[[Any], float]:
+def seconds(least: float, most: int = _DAY) -> Callable[[Any], float]:
     def read(value: Any) -> float:
         number = as_number(value)
         if isinstance(value, str) and (match := _DURATION.fullmatch(value.strip().lower())):
-            scale = 0.001 if match[2] == "ms" else 60 if match[2].startswith("m") else 1
+            scale = 0.001 if match[2] == "ms" else _SECONDS_IN[match[2][0]]
             number = None if (amount := as_number(match[1])) is None else amount * scale
-        if number is None or not least <= number <= _DAY:
-            raise Unfit(Message("It must be a number of seconds from {least:g} to {day:,}.", least=least, day=_DAY))
+        if number is None or not least <= number <= most:
+            raise Unfit(Message("It must be a number of seconds from {least:g} to {day:,}.", least=least, day=most))
         return number
 
     return read
+
+
+expiry = seconds(1, 7 * _DAY)
 
 
 def section(value: Any) -> dict[str, Any]:
@@ -117,20 +122,31 @@ def expectations(value: Any) -> tuple[Expectation, ...]:
 def _expectation(value: Any) -> Expectation:
     if not isinstance(value, dict) or not isinstance(value.get("that"), str) or value.keys() - {"that", "message"}:
         raise Unfit(Message("It is ignored: it must be a list of rules, each with `that` and perhaps a `message`."))
-    that = text(value["that"])
+    return Expectation(that=condition(value["that"]), message=prose(value.get("message")))
+
+
+def condition(value: Any) -> str:
+    written = text(value)
     # A workflow's author writes conditions in this wrapper.
-    if that.startswith("${") and that.endswith("}"):
-        that = that[2:-1].strip()
-    return Expectation(that=that, message=prose(value.get("message")))
+    return written[2:-1].strip() if written.startswith("${") and written.endswith("}") else written
 
 
 def approval(value: Any) -> Approval | None:
+    shapes = Message("It must be true, false, or a map of `when`, `approvers` and `expires`.")
     if not isinstance(value, dict):
-        return Approval() if switch(value) else None
-    readers = {"when": text, "approvers": text, "expires": seconds(1)}
-    if value.keys() - readers.keys():
-        raise Unfit(Message("It must be true, false, or a map of `when`, `approvers` and `expires`."))
-    return Approval.model_validate({key: readers[key](given) for key, given in value.items()})
+        if (state := as_switch(value)) is None:
+            raise Unfit(shapes)
+        return Approval() if state else None
+    readers: dict[str, Callable[[Any], Any]] = {"when": condition, "approvers": text, "expires": expiry}
+    rule: dict[str, Any] = {}
+    for written, given in value.items():
+        if (key := written.strip().lower()) not in readers or key in rule:
+            raise Unfit(joined(shapes, did_you_mean(key, readers.keys() - {key}, 0.6)), written)
+        try:
+            rule |= {} if is_null(given) else {key: readers[key](given)}
+        except Unfit as unfit:
+            raise Unfit(Message("`{key}` does not fit. {cause}", key=key, cause=unfit.args[0]), written) from None
+    return Approval.model_validate(rule)
 
 
 def examples(value: Any) -> tuple[Example, ...]:

@@ -15,12 +15,18 @@ from skillapp.access.teams import team_names, team_of_skill
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.lookup import get_skill, shown_version
 from skillapp.catalog.skill_settings import configure_skill
+from skillapp.catalog.snapshot import with_overrides
 from skillapp.errors import Refusal
 from skillapp.models.access import User
 from skillapp.models.catalog import LoggedSkill, Skill
+from skillapp.spec.approval import duration
+from skillapp.spec.model import Approval
+from skillapp.spec.parsing import values
 from skillapp.web.skills.filters import every_label
 from skillapp.web.ui.forms import ChangesForm, NamesField, reason_field, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
+
+_RULE = ("approval", "when", "approvers", "expires")
 
 
 class _LabelsForm(ChangesForm):
@@ -48,7 +54,43 @@ class SettingsForm(_LabelsForm):
     pinned = forms.BooleanField(
         label=_("Pinned"), required=False, help_text=_("It is listed to a model whatever the user asked.")
     )
+    approval = forms.BooleanField(label=_("Calls wait for a person's approval"), required=False)
+    when = forms.CharField(
+        label=_("Only when"),
+        required=False,
+        widget=forms.TextInput(
+            {"class": "mono", "placeholder": "input.amount > `100`", "spellcheck": "false", "autocapitalize": "off"}
+        ),
+        help_text=_("JMESPath over the arguments. Leave it empty for every call."),
+    )
+    approvers = forms.ChoiceField(label=_("Who decides"), required=False)
+    expires = forms.CharField(label=_("Expires after"), required=False, help_text=_("Such as 30 min, 8 h or 7 d."))
     reason = reason_field()
+
+    def __init__(self, skill: Skill, data: Any) -> None:
+        spec = with_overrides(shown_version(skill).spec, skill.overrides)
+        rule = spec.approval or Approval()
+        parts = dict(rule) | {"approval": bool(spec.approval), "expires": duration(rule.expires)}
+        super().__init__(data, initial=vars(skill) | parts)
+        teams = sorted({*team_names(), rule.approvers} - {""})
+        choices = [(team, gettext("Its operators, and %(team)s") % {"team": team}) for team in teams]
+        self.fields["approvers"].choices = [("", gettext("Its operators")), *choices]  # type: ignore[attr-defined]
+        for name in _RULE if not spec.callable else () if teams else ["approvers"]:
+            del self.fields[name]
+
+    def clean_expires(self) -> float:
+        try:
+            return values.expiry(self.cleaned_data["expires"] or Approval().expires)
+        except values.Unfit:
+            raise forms.ValidationError(gettext("Give a time from 1 s to 7 d.")) from None
+
+    def clean(self) -> None:
+        stays_off = not (self.cleaned_data.get("approval") or self.initial["approval"])
+        if stays_off and (self.cleaned_data.get("when") or self.cleaned_data.get("approvers")):
+            self.add_error("approval", gettext("Switch this on, or the rule below has no effect."))
+
+    def rule(self) -> dict[str, Any] | bool:
+        return self.cleaned_data["approval"] and {name: self.cleaned_data.get(name) for name in _RULE[1:]}
 
 
 class LoggedSkillForm(_LabelsForm):
@@ -81,12 +123,13 @@ def skill_settings(request: PageRequest, name: str) -> HttpResponse:
         template, context = "skills/logged_settings.html", {"logged": logged}
     else:
         skill = get_skill(name)
-        form = SettingsForm(request.POST or None, initial=vars(skill))
+        form = SettingsForm(skill, request.POST or None)
         template, context = "skills/settings.html", {"skill": skill, "written": shown_version(skill).spec}
     if form.is_valid():
         try:
             configure_skill(name, actor=request.actor, **_settings(skill, form) if skill else form.changes())
         except Refusal as refusal:
+            refusal.fields = [each | {"field": each["field"].removeprefix("approval.")} for each in refusal.fields]
             show_refusal(form, refusal)
         else:
             messages.success(request, gettext("The settings are saved."))
@@ -103,6 +146,9 @@ def _settings(skill: Skill, form: ChangesForm) -> dict[str, Any]:
     settings, spec = form.changes(), shown_version(skill).spec
     if "private" in settings:
         settings["visibility"] = "private" if settings.pop("private") else "public"
+    if isinstance(form, SettingsForm) and settings.keys() & _RULE:
+        settings = {name: value for name, value in settings.items() if name not in _RULE}
+        settings["approval"] = None if values.approval(form.rule()) == spec.approval else form.rule()
     written = {"group": spec.group, "tags": list(spec.tags), "visibility": spec.visibility}
     return {name: None if written.get(name) == value else value for name, value in settings.items()}
 

@@ -16,9 +16,11 @@ from skillapp.catalog.comparison import as_text
 from skillapp.catalog.logged_skills import find_logged_skill
 from skillapp.catalog.lookup import get_skill, get_version, shown_version, version_numbers
 from skillapp.catalog.snapshot import with_overrides
+from skillapp.config.message import joined
 from skillapp.discovery.reads import reads_of
 from skillapp.errors import NotFound
 from skillapp.models.catalog import Blob, Skill, Version
+from skillapp.spec.approval import not_in_force
 from skillapp.spec.diagnostics import Problem
 from skillapp.web.playground.examples import curl_line
 from skillapp.web.skills.schema_table import field_rows
@@ -47,6 +49,7 @@ def overview(request: PageRequest, name: str) -> HttpResponse:
         "version": version,
         "spec": spec,
         "examples": spec.examples[:6],
+        "not_in_force": [joined(reason, fix) for _, reason, fix in not_in_force(spec)],
         "parameters": field_rows(spec.parameters),
         "returns": field_rows(spec.returns),
         "instructions": markdown(spec.body, _file_links(version)) if is_own else markdown(spec.body),
