@@ -15,6 +15,7 @@ from skillapp.calls.call import Call
 from skillapp.calls.outcomes import Judgement
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import CallRequest
+from skillapp.calls.waiting.approval import lacked_approval
 from skillapp.catalog.snapshot import ServedVersion
 from skillapp.releases.pairs import Answered, Changes, Pair, changes_between, needs_repeat
 from skillapp.releases.split import Reason
@@ -110,7 +111,7 @@ class Shadowing:
                 shadow=True,
             )
         )
-        if answer.envelope["outcome"] == Outcome.REFUSED:
+        if answer.envelope["outcome"] == Outcome.REFUSED or lacked_approval(answer.envelope):
             return None
         return answer.envelope["call_id"], await asyncio.to_thread(_compare, sample, answer.envelope, hidden)
 

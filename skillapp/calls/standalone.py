@@ -9,8 +9,10 @@ from pathlib import Path
 from skillapp.access.actor import Actor, Role
 from skillapp.access.unavailable_secrets import TeamSecrets
 from skillapp.calllog.record import CallRecord
+from skillapp.calls.admission import CHECKS
 from skillapp.calls.files.folder import FolderStore, unused_temporary_folder
 from skillapp.calls.pipeline import Pipeline, RunWorkflow
+from skillapp.calls.waiting.approval import GatesNeverApprove
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion, Snapshot
 from skillapp.catalog.validation import in_tree, load_problems, spec_problems
 from skillapp.config.limits import Limits
@@ -66,7 +68,15 @@ class Workbench:
         runners, store = Runners(self.cache, self.options), FolderStore(files or unused_temporary_folder())
         try:
             catalog = _FixedCatalog([*(skill.version for skill in self.beside if skill.version), *versions])
-            yield Pipeline(catalog, runners, _NoLog(), self.options.limits, engine=self.engine, files=store)
+            yield Pipeline(
+                catalog,
+                runners,
+                _NoLog(),
+                self.options.limits,
+                admission=(*CHECKS, GatesNeverApprove()),
+                engine=self.engine,
+                files=store,
+            )
         finally:
             await runners.close()
             store.close(keep=files is not None)

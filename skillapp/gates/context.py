@@ -13,7 +13,8 @@ from skillapp.access.actor import Actor
 from skillapp.calllog.record import Source
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Caller, CallRequest
-from skillapp.catalog.snapshot import ServedVersion
+from skillapp.calls.waiting.approval import approval_for
+from skillapp.catalog.snapshot import ServedSkill, ServedVersion
 from skillapp.config.message import Message
 from skillapp.gates.cases.expectations import Envelope
 from skillapp.gates.cases.files import Case, Cases
@@ -37,6 +38,7 @@ OpenChooser = Callable[[], AbstractAsyncContextManager[Chooser]]
 WRITES = Message(
     "It writes, so it is not run with arguments that no case gave, or under load, unless it says `safe_to_test: true`."
 )
+NEEDS_APPROVAL = Message("It would need a person's approval, so it was not run.")
 
 
 class LoadPlan(Frozen):
@@ -85,6 +87,12 @@ class GateContext:
     def problems_with(self, case: Case) -> list[dict[str, str]]:
         """Checks the case's arguments without calling the skill."""
         return self.version.argument_check.check(case.arguments, context=case.context, user_id=case.user_id).problems
+
+    def needs_approval(self, case: Case) -> bool:
+        """Asks the rule without calling the skill. A workflow's steps have rules of their own."""
+        skill = self.pipeline.catalog.snapshot.skills.get(self.spec.name) or ServedSkill(self.spec.name, None)
+        checked = self.version.argument_check.check(case.arguments, context=case.context, user_id=case.user_id)
+        return approval_for(skill, self.version, checked.values) is not None
 
     async def call(self, case: Case) -> Envelope:
         caller = Caller(user_id=case.user_id, context=case.context)

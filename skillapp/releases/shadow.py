@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
+from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.workflow_effects import all_read
 from skillapp.config.message import Message, joined
 from skillapp.errors import Conflict
@@ -30,6 +31,10 @@ def require_read_only(stable: Version, canary: Version) -> None:
         message = Message("{name} may write, so its calls cannot be repeated in shadow.", name=canary.skill.name)
         hint = Message("Shadow needs `effects: read` in both versions, their steps and fallbacks. Release it without.")
         raise Conflict(message, code="NOT_READ_ONLY", hint=hint).at("shadow")
+    rules = (with_overrides(version.spec, canary.skill.overrides).approval for version in (stable, canary))
+    if any(rule and not rule.when for rule in rules):
+        message = Message("Every call to {name} needs approval, so none can be repeated.", name=canary.skill.name)
+        raise Conflict(message, code="APPROVAL_REQUIRED", hint=Message("Release it without shadow.")).at("shadow")
 
 
 def changed_plan(rollout: Rollout, settings: Mapping[str, Any]) -> Plan:

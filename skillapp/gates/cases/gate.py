@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from skillapp.calllog.record import Outcome
+from skillapp.calls.waiting.approval import APPROVAL_REQUIRED, lacked_approval
 from skillapp.config.message import Message, joined
 from skillapp.gates.cases.automatic import example_cases, ordinary_calls, without_each_required
 from skillapp.gates.cases.expectations import Envelope, described
 from skillapp.gates.cases.files import Case
-from skillapp.gates.context import WRITES, GateContext
+from skillapp.gates.context import NEEDS_APPROVAL, WRITES, GateContext
 from skillapp.gates.load import isolation_check
 from skillapp.gates.report import Report, Result, Status
 
@@ -22,7 +23,8 @@ async def errors_gate(context: GateContext) -> Report:
     results += [await run.written(case) for case in context.cases.cases]
     if context.may_invent:
         results += [await run.example(case) for case in example_cases(context)]
-        results.append(await isolation_check.check_isolation(context, ordinary_calls(context)))
+        free = [case for case in ordinary_calls(context) if not context.needs_approval(case)]
+        results.append(await isolation_check.check_isolation(context, free))
     else:
         results += [
             Result(name=name, status="skipped", message=WRITES)
@@ -38,12 +40,19 @@ class _Run:
         self._context = context
         self._envelopes: list[Envelope] = []
         self._covered: set[str] = set()
+        self._behind_approval: set[str] = set()
+        """The codes that are expected by cases which were not run."""
 
     async def written(self, case: Case) -> Result:
         if case.from_log and not self._context.may_invent and not self._context.problems_with(case):
             message = Message("It would repeat a real write. Copy it into the skill's own cases to have it run.")
             return Result(name=case.name, status="skipped", message=message, file=case.file)
         envelope = await self._call(case)
+        if lacked_approval(envelope):
+            if case.expect.code == APPROVAL_REQUIRED:
+                return _result(case, envelope, "")
+            self._behind_approval.add(case.expect.code)
+            return _unapproved(case)
         if not (failure := case.expect.unmet_by(envelope)):
             self._covered.add(case.expect.code)
         return _result(case, envelope, failure)
@@ -55,19 +64,24 @@ class _Run:
             message = Message("It needs the caller's `user_id` or `context`. Give them in a case that expects ok.")
             return Result(name=case.name, status="skipped", message=message, file=case.file, line=case.line)
         envelope = await self._call(case)
+        if lacked_approval(envelope):
+            return _unapproved(case)
         ran = envelope["outcome"] in (Outcome.OK, Outcome.DECLINED)
         return _result(
             case, envelope, "" if ran else Message("Expected an answer, but got {answer}", answer=described(envelope))
         )
 
     async def _call(self, case: Case) -> Envelope:
-        self._envelopes.append(envelope := await self._context.call(case))
+        if not lacked_approval(envelope := await self._context.call(case)):
+            self._envelopes.append(envelope)
         return envelope
 
     def never_ran(self) -> Iterator[Result]:
         """Without this, a skill whose every call was skipped would look tested."""
         if all(envelope["outcome"] in (Outcome.INVALID, Outcome.REFUSED) for envelope in self._envelopes):
             message = Message("Nothing here ran its code. Add a case to cases.yaml.")
+            if self._behind_approval:
+                message = Message("Nothing here ran its code, since a gate runs no call that needs approval.")
             yield Result(name=Message("the skill runs"), status="warning", message=message)
 
     def shape(self) -> Result:
@@ -100,8 +114,12 @@ class _Run:
         spec = self._context.spec
         for index, error in enumerate(spec.exceptions):
             covered = error.code in self._covered
+            name = Message("{code} has a case", code=error.code)
+            if not covered and error.code in self._behind_approval:
+                yield Result(name=name, status="skipped", message=NEEDS_APPROVAL)
+                continue
             yield Result(
-                name=Message("{code} has a case", code=error.code),
+                name=name,
                 status="passed" if covered else "failed",
                 message="" if covered else Message("No passing case has `expect: {{code: {code}}}`.", code=error.code),
                 file=spec.definition,
@@ -111,6 +129,10 @@ class _Run:
 
 def _code(envelope: Envelope) -> str:
     return str((envelope["error"] or {}).get("code", ""))
+
+
+def _unapproved(case: Case) -> Result:
+    return Result(name=case.name, status="skipped", message=NEEDS_APPROVAL, file=case.file, line=case.line)
 
 
 def _result(case: Case, envelope: Envelope, failure: str) -> Result:

@@ -6,12 +6,14 @@ import time
 from dataclasses import dataclass
 
 from skillapp.calllog.record import Outcome
+from skillapp.calls.waiting.approval import lacked_approval
 from skillapp.config.message import Message, joined
 from skillapp.gates.cases.automatic import ordinary_calls
 from skillapp.gates.cases.expectations import described
 from skillapp.gates.cases.files import Case
-from skillapp.gates.context import WRITES, GateContext
+from skillapp.gates.context import NEEDS_APPROVAL, WRITES, GateContext
 from skillapp.gates.report import Report, Result
+from skillapp.spec.model import SkillSpec
 
 LOWEST_RATE, HIGHEST_RATE = 10, 2000
 MOST_CALLS = 20_000
@@ -37,6 +39,8 @@ async def load_gate(context: GateContext) -> Report:
         return Report(gate="load", results=[Result(name="load", status="failed", message=message)])
     rate = context.load.rate or default_rate(context.peak_rate)
     count = min(math.ceil(rate * context.load.seconds), MOST_CALLS)
+    if not (cases := await _without_approval(context, cases)):
+        return Report.skipped("load", NEEDS_APPROVAL)
     warming = await context.call(cases[0])
     if warming["outcome"] == Outcome.REFUSED:
         result = Result(
@@ -50,6 +54,18 @@ async def load_gate(context: GateContext) -> Report:
             await asyncio.sleep(due - time.monotonic())
             calls.append(group.create_task(_timed(context, cases[index % len(cases)], due)))
     return _judged(context, [call.result() for call in calls], rate, time.monotonic() - began)
+
+
+async def _without_approval(context: GateContext, cases: list[Case]) -> list[Case]:
+    """Only a run shows whether a workflow reaches a step that needs approval."""
+    free = [case for case in cases if not context.needs_approval(case)]
+    if context.spec.capabilities.has_steps and any(other.approval for other in _in_service(context)):
+        return [case for case in free if not lacked_approval(await context.call(case))]
+    return free
+
+
+def _in_service(context: GateContext) -> list[SkillSpec]:
+    return [skill.stable.spec for skill in context.pipeline.catalog.snapshot.skills.values() if skill.stable]
 
 
 async def _timed(context: GateContext, case: Case, due: float) -> _Sample:

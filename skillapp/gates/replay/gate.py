@@ -60,6 +60,8 @@ def _result(replayed: ReplayReport) -> Result:
             count=sum(replayed.counts[kind] for kind in replay.FAILING),
             calls=replayed.calls,
         )
+    elif not replayed.compared and replayed.counts.get(replay.Result.NEEDS_APPROVAL):
+        status, message = "warning", Message("The calls would need a person's approval, so none was replayed.")
     elif not replayed.compared:
         status, message = "warning", Message("Every call was masked or logged without arguments, so none was replayed.")
     elif replayed.arguments_only:

@@ -16,6 +16,7 @@ from skillapp.access.authorization import authorize
 from skillapp.calllog.judged import LIVE_SOURCES
 from skillapp.calllog.record import Outcome, Source
 from skillapp.calls.request import Answer, Caller, CallRequest
+from skillapp.calls.waiting.approval import lacked_approval
 from skillapp.catalog.live_catalog import served_version
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.required_gates import REPLAY
@@ -58,6 +59,7 @@ class Result(StrEnum):
     SAME = "same"
     MASKED = "masked"
     NOT_RUN = "not_run"
+    NEEDS_APPROVAL = "needs_approval"
 
 
 FAILING = (Result.NEWLY_FAILING, Result.NEWLY_INVALID, Result.NOT_RUN)
@@ -84,11 +86,16 @@ class ReplayReport(BaseModel):
     calls: int
     counts: dict[Result, int]
     fields: dict[str, int] = Field(description="How many calls each field differed in, the commonest first.")
-    examples: list[Replayed] = Field(description=f"Up to {_EXAMPLES_PER_KIND} of each result but `same` and `masked`.")
+    examples: list[Replayed] = Field(description=f"Up to {_EXAMPLES_PER_KIND} of each that differs or was not run.")
+
+    @property
+    def skipped(self) -> int:
+        """A report that an earlier release stored has no count of approvals."""
+        return self.counts[Result.MASKED] + self.counts.get(Result.NEEDS_APPROVAL, 0)
 
     @property
     def compared(self) -> int:
-        return self.calls - self.counts[Result.MASKED] - self.counts[Result.NOT_RUN]
+        return self.calls - self.skipped - self.counts[Result.NOT_RUN]
 
     @property
     def changed_too_much(self) -> bool:
@@ -206,6 +213,8 @@ class _Replayer:
         return {"result": Result.NEWLY_INVALID, "after": Outcome.INVALID, "message": message}
 
     def _compare(self, logged: Call, envelope: dict[str, Any]) -> dict[str, Any]:
+        if lacked_approval(envelope):
+            return {"result": Result.NEEDS_APPROVAL}
         before, after, error = logged.outcome, envelope["outcome"], envelope["error"] or {}
         old, new = logged.result, envelope["data"]
         if error and logged.error:
@@ -248,7 +257,7 @@ def _shortened(difference: Difference) -> Difference:
 
 def _summary(results: list[Replayed]) -> dict[str, Any]:
     groups = {kind: [each for each in results if each.result is kind] for kind in Result}
-    shown = [kind for kind in Result if kind not in (Result.SAME, Result.MASKED)]
+    shown = [kind for kind in Result if kind not in (Result.SAME, Result.MASKED, Result.NEEDS_APPROVAL)]
     return {
         "passed": not any(groups[kind] for kind in FAILING),
         "calls": len(results),
