@@ -20,6 +20,7 @@ from skillapp.models.imports import Import
 from skillapp.models.sign_in import GroupMapping
 from skillapp.models.sources import Source
 from skillapp.models.spans import SpanCount
+from skillapp.models.stored_calls import StoredCall
 from skillapp.models.teams import Membership, SkillTeam, Team
 
 _NAME = re.compile(r"[^\W_][\w-]{0,39}")
@@ -58,7 +59,9 @@ def require_empty(team: str) -> None:
     """Raises `Conflict`, with the names of what keeps the team from being deleted."""
     skills, keys = _names(SkillTeam.objects.all(), team, "skill"), _names(ApiKey.objects.filter(revoked_at=None), team)
     secrets, sources, channels = (_names(table.objects.all(), team) for table in (Secret, Source, Channel))
+    deciding = StoredCall.objects.filter(state=StoredCall.State.PENDING, approvers=team).count()
     left = [
+        Message("Decide the calls that wait for its approval: {count:,}.", count=deciding) if deciding else "",
         skills and Message("Hand over its skills: {names}.", names=skills),
         keys and Message("Revoke its keys: {names}.", names=keys),
         secrets and Message("Delete its secrets: {names}.", names=secrets),

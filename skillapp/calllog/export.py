@@ -21,7 +21,7 @@ COLUMNS = (
     *("timestamp", "id", "skill_name", "version", "result_status", "error_code", "latency_ms", "source", "caller"),
     *("user_id", "session_id", "request_id", "turn", "message_snapshot", "params", "result", "error", "repairs"),
     *("context", "attempts", "version_reason", "parent_id", "step", "fallback_for", "mark", "right_skill", "note"),
-    *("flags", "trace_id"),
+    *("flags", "trace_id", "approval"),
 )
 _FIELD_OF = {"skill_name": "skill", "result_status": "outcome", "message_snapshot": "query", "params": "arguments"}
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

@@ -13,6 +13,7 @@ from skillapp.calls.stored_claims import delete_expired_claims
 from skillapp.calls.waiting.store import expire_and_delete
 from skillapp.monitoring.alerts.deliveries import deliver_due
 from skillapp.monitoring.alerts.evaluation import check_rules, prune_alerts
+from skillapp.monitoring.approval_notices import announce_approvals
 from skillapp.monitoring.review.weekly import send_due_review
 from skillapp.publishing.imports import discard_old_uploads
 from skillapp.publishing.sources.schedule import refresh_due_sources
@@ -48,6 +49,7 @@ JOBS = [
     TimedJob("background-calls", 0.25, lambda runtime: runtime.background.wake(), leased=False),
     TimedJob("expired-calls", 2, lambda _: expire_and_delete()),
     TimedJob("expired-files", 30, lambda _: delete_expired_files()),
+    TimedJob("approval-notices", 1, lambda _: announce_approvals()),
     TimedJob("expired-claims", 600, lambda runtime: delete_expired_claims()),
     TimedJob("retention", 30, lambda _: delete_expired_calls()),
     TimedJob("late-calls", 2, lambda runtime: runtime.part(_late_calls).withdraw_their_spans()),

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, Self
 
-from django.db.models import Q, QuerySet
 from django.utils import timezone
+from pydantic import BaseModel
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import Change, audited_change
-from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize, teams_with
-from skillapp.access.teams import skills_allowed
+from skillapp.access.authorization import ANYWHERE, allowed, authorize, teams_with
 from skillapp.calls.outcomes import refused
 from skillapp.calls.request import Answer
 from skillapp.calls.waiting import store
@@ -19,11 +19,23 @@ from skillapp.calls.waiting.answers import answer_of
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, Forbidden, NotFound
 from skillapp.models.fields import storable
+from skillapp.models.sign_in import Identity
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
 
 State = StoredCall.State
 LONGEST_WAIT = 60
+
+
+class Decided(BaseModel):
+    call_id: str
+    state: str
+    approval: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, call_id: str) -> Self:
+        stored = get_stored(call_id)
+        return cls(call_id=stored.pk, state=stored.state, approval=stored.approval)
 
 
 def approve_call(call_id: str, *, actor: Actor, reason: str = "") -> None:
@@ -66,23 +78,33 @@ def confirm_call(call_id: str, *, actor: Actor, confirmed: bool) -> None:
             store.decline(stored)
 
 
-def awaiting_approval(actor: Actor) -> QuerySet[StoredCall]:
-    """Lists, oldest first, the calls that wait and that the actor may read or decide."""
-    authorize(actor, Right.VIEW, ANYWHERE)
-    pending = StoredCall.objects.filter(state=State.PENDING, due_at__gt=timezone.now()).exclude(approval=None)
-    if not allowed(actor, Right.VIEW):
-        pending = pending.filter(skills_allowed(actor, Right.VIEW) | Q(approvers__in=teams_with(actor, Right.VIEW)))
-    return pending.order_by("created_at")
-
-
 def may_decide(stored: StoredCall, actor: Actor) -> bool:
-    """The skill's operators decide, and so does everyone in the team that its rule names."""
-    named = stored.approvers in actor.teams and allowed(actor, Right.VIEW, OfTeam(stored.approvers))
-    return named or allowed(actor, Right.OPERATE, stored.skill)
+    """The skill's operators decide, and so do the members of the team that its rule names, but for its viewers."""
+    return _in_named_team(stored, actor, Right.PUBLISH) or allowed(actor, Right.OPERATE, stored.skill)
+
+
+def _in_named_team(stored: StoredCall, actor: Actor, right: Right) -> bool:
+    return stored.approvers in teams_with(actor, right)
 
 
 def is_caller(stored: StoredCall, actor: Actor) -> bool:
-    return actor.id == stored.actor_id or actor.person == stored.person
+    """A person is also the keys that they own, and the access tokens of their subject at the provider."""
+    if actor.id == stored.actor_id or actor.person == stored.person:
+        return True
+    kind, _, subject = stored.person.partition(":")
+    identities = Identity.objects.filter(subject=subject, user__username=actor.person.removeprefix("user:"))
+    return kind == "token" and actor.person.startswith("user:") and identities.exists()
+
+
+def get_readable(call_id: str, *, actor: Actor, asked: bool = False) -> StoredCall:
+    """It is for those who may view the skill, and for the named team. With `asked`, it must have needed approval."""
+    authorize(actor, Right.VIEW, ANYWHERE)
+    stored = _expired_if_due(get_stored(call_id))
+    if not _in_named_team(stored, actor, Right.VIEW):
+        authorize(actor, Right.VIEW, stored.skill)
+    if asked and stored.approval is None:
+        raise NotFound(Message("This call needs no approval."), code="CALL_NOT_FOUND")
+    return stored
 
 
 def get_stored(call_id: str) -> StoredCall:
@@ -94,22 +116,26 @@ def get_stored(call_id: str) -> StoredCall:
 async def result_of(call_id: str, *, actor: Actor, wait: float = 0) -> Answer:
     """Answers with 202 if the call is not done within `wait` seconds. It holds no thread meanwhile."""
     deadline, pause = time.monotonic() + min(wait, LONGEST_WAIT), 0.02
-    while (answer := await in_thread(_fetch, call_id, actor)).status == 202 and time.monotonic() < deadline:
+    while (answer := await in_thread(fetch_result, call_id, actor)).status == 202 and time.monotonic() < deadline:
         await asyncio.sleep(min(pause, deadline - time.monotonic()))
         pause = min(2 * pause, 0.5)
     return answer
 
 
-def _fetch(call_id: str, actor: Actor) -> Answer:
+def fetch_result(call_id: str, actor: Actor) -> Answer:
     stored = get_stored(call_id)
     if stored.actor_id != actor.id:
         raise _not_found(call_id)
-    if stored.state == State.PENDING and stored.due_at <= timezone.now():
-        with store.turn():
-            store.expire_if_due(stored := get_stored(call_id))
-    if stored.state == State.DONE:
+    if (stored := _expired_if_due(stored)).state == State.DONE:
         store.mark_fetched(stored)
     return answer_of(stored)
+
+
+def _expired_if_due(stored: StoredCall) -> StoredCall:
+    if stored.state == State.PENDING and stored.due_at <= timezone.now():
+        with store.turn():
+            store.expire_if_due(stored := get_stored(stored.pk))
+    return stored
 
 
 @contextmanager
@@ -122,11 +148,11 @@ def _deciding(call_id: str, decision: str, action: str, actor: Actor, reason: st
     with _changing(found, action, actor, reason) as (stored, change):
         if stored.state == State.PENDING and stored.approval:
             stored.approval |= _decision(decision, actor, reason)
-            change.after = {decision: stored.pk, "version": stored.version}
+            change.after = {"call": stored.pk, "version": stored.version, "caller": stored.caller}
         yield stored if change.after else None
     made = stored.approval or {}
     if (made.get("decision"), made.get("by")) != (decision, actor.name):
-        raise Conflict(_already(made), code="ALREADY_DECIDED")
+        raise Conflict(_already(made), code="ALREADY_DECIDED", hint=Message("Your decision changed nothing."))
 
 
 @contextmanager
@@ -139,6 +165,11 @@ def _changing(found: StoredCall, action: str, actor: Actor, reason: str) -> Iter
 
 def _require_decider(stored: StoredCall, actor: Actor) -> None:
     if not may_decide(stored, actor):
+        if _in_named_team(stored, actor, Right.VIEW):
+            raise Forbidden(
+                Message("A viewer of {team} reads its approvals, and does not decide them.", team=stored.approvers),
+                hint=Message("It needs the author role in the team, or a higher one."),
+            )
         authorize(actor, Right.OPERATE, stored.skill)
 
 

@@ -32,6 +32,8 @@ _WORDS = {
     "profile.undo": (_("Decision on a rule undone"), ""),
     "version.approve": (_("Secrets approved for"), ""),
     "version.decline": (_("Declined"), "warn"),
+    "call.approve": (_("A call approved on"), "good"),
+    "call.deny": (_("A call denied on"), "warn"),
     "rollout.start": (_("Release started for"), "accent"),
     "rollout.promote": (_("Promoted"), "good"),
     "rollout.abort": (_("Release aborted for"), "bad"),

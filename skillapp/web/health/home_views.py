@@ -16,6 +16,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.teams import in_teams, skills_allowed, skills_of_teams, teams_allowed
 from skillapp.calllog.periods import Period
+from skillapp.calls.waiting.inbox import awaiting_approval
 from skillapp.catalog.logged_skills import logged_owners
 from skillapp.health.concerns import Concern, concerns, looks_slow, mostly_fails
 from skillapp.health.links import CallLinks
@@ -45,7 +46,7 @@ _WORST_FIRST = {"calls": -1, "success_rate": 1, "avg_ms": -1, "param_error_rate"
 @page(Right.VIEW, anywhere=True)
 def home(request: PageRequest) -> HttpResponse:
     team_filter = TeamFilter.of(request)
-    context = _releases(request.actor, team_filter)
+    context = _releases(request.actor, team_filter) | {"approvals": awaiting_approval(request.actor).count()}
     if not Rollup.objects.exists():
         return render(request, "home/first_run.html", context | _first_steps(request))
     return render(request, "home/home.html", context | _dashboard(request, Range.of(request), team_filter))

@@ -1,6 +1,7 @@
 """The side bar and a skill's tabs. An entry is shown only to those whom its page would let in."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,13 @@ from django.utils.translation import gettext_lazy as _
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
 from skillapp.access.policy_store import read_policy
+from skillapp.calls.waiting.inbox import awaiting_approval
 from skillapp.config.settings import read_settings
+from skillapp.errors import Unavailable
+from skillapp.models.stored_calls import StoredCall
 from skillapp.models.teams import Team
 from skillapp.publishing.waiting import inbox
+from skillapp.runtime.current import current_runtime
 from skillapp.spec.model import Capabilities
 
 if TYPE_CHECKING:
@@ -54,6 +59,17 @@ def _count_waiting(actor: Actor) -> int:
     return inbox(actor=actor, teams=list(actor.teams) or None).count()
 
 
+def _approvals_in_use() -> bool:
+    with suppress(Unavailable):  # the page is drawn while the console starts or stops
+        if current_runtime().snapshot.has_approvals:
+            return True
+    return StoredCall.objects.exclude(approval=None).exists()
+
+
+def _count_approvals(actor: Actor) -> int:
+    return awaiting_approval(actor).count()
+
+
 SIDE_BAR = (
     Group(
         "",
@@ -62,6 +78,7 @@ SIDE_BAR = (
             Entry("skills", _("Skills"), "blocks", "s"),
             Entry("releases", _("Releases"), "rocket", "r"),
             Entry("inbox", _("Waiting"), "inbox", in_use=lambda: read_policy().second_person, count=_count_waiting),
+            Entry("approvals", _("Approvals"), "user-check", in_use=_approvals_in_use, count=_count_approvals),
         ),
     ),
     Group(

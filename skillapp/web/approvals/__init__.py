@@ -1,0 +1,1 @@
+"""The inbox of the calls that wait for approval."""
