@@ -51,6 +51,8 @@ class Claimed:
     values: dict[str, Any]
     """The arguments that the skill was to get when the call was stored."""
     approved: bool
+    origin: str = ""
+    """The address at which its caller reached the console."""
 
 
 @dataclass

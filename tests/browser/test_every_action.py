@@ -18,6 +18,7 @@ from tests.browser.tab import TYPED, Tab
 
 UNREACHED = {
     "editor/merge/": "It is offered only in the answer to a draft, which test_governance.py types.",
+    "files/<str:file_id>/": "It is a download, which test_files.py follows.",
     "group-map/": "It needs an identity provider, which test_sign_in.py starts.",
     "group-map/entry/": "It needs an identity provider.",
     "group-map/remove/": "It needs an identity provider.",

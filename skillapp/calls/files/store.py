@@ -16,7 +16,7 @@ from skillapp.calls.origin import public_origin
 from skillapp.config.limits import KIB
 from skillapp.config.message import Message
 from skillapp.config.settings import read_settings
-from skillapp.errors import NotFound, Unavailable
+from skillapp.errors import NotFound, Refusal, Unavailable
 from skillapp.execution.attempt import ReturnedFile
 from skillapp.models.files import FileChunk, StoredFile
 from skillapp.models.threads import in_thread
@@ -64,7 +64,7 @@ class DatabaseStore:
             began = time.monotonic()
             try:
                 await in_thread(work, *arguments)
-            except (DatabaseError, InterfaceError) as error:
+            except (DatabaseError, InterfaceError, Refusal) as error:
                 raise Unavailable(f"{type(error).__name__}: {error}") from None
             if self._shares_lock:
                 await asyncio.sleep(min(time.monotonic() - began, 0.02))

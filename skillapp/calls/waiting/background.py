@@ -14,6 +14,7 @@ from skillapp.access.encryption import decrypt
 from skillapp.calllog.record import Outcome
 from skillapp.calls.call import Call
 from skillapp.calls.cancellation import Cancellation
+from skillapp.calls.origin import stored_origin
 from skillapp.calls.outcomes import Judgement, refused
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Answer, CallRequest, Claimed
@@ -182,6 +183,7 @@ class BackgroundCalls:
         except (DatabaseError, InterfaceError):
             return None
         request.progress, request.cancellation = lambda report: setattr(run, "progress", report), run.cancellation
+        stored_origin.set(request.claimed.origin if request.claimed else "")
         answer = await self._pipeline.call_in_place(request)
         if answer.status in (429, 503) and not answer.ran:
             return None
@@ -227,7 +229,7 @@ def _request_to_run(stored: StoredCall) -> CallRequest:
         _still_in_service(outer := workflow, Reason(decrypt(workflow.sealed_request)["reason"]))
     request = request_of(stored, sealed)
     request.chosen = chosen
-    request.claimed = Claimed(sealed["values"], approved=stored.approval is not None)
+    request.claimed = Claimed(sealed["values"], approved=stored.approval is not None, origin=sealed.get("origin", ""))
     return request
 
 

@@ -14,6 +14,7 @@ from skillapp.access.users import actor_of_user
 from skillapp.calllog.masking import drop_payloads, mask_record, secret_names
 from skillapp.calllog.record import CallRecord, Source
 from skillapp.calls.call import Call
+from skillapp.calls.origin import origin_of
 from skillapp.calls.request import Caller, CallRequest
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, User
@@ -36,6 +37,7 @@ def seal_request(call: Call) -> str:
             "hidden": request.hidden,
             "idempotency_key": request.idempotency_key,
             "values": call.values,
+            "origin": origin_of(request.connection.scope) if request.connection else "",
             "reason": call.record.version_reason,
         }
     )

@@ -4,13 +4,16 @@ import time
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 
 from skillapp.calls.files import reading, store
+from skillapp.execution.options import WorkerOptions
+from skillapp.execution.sandbox import isolation_in_force
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Version
 from skillapp.models.files import FileChunk, StoredFile
-from tests.console import eventually
+from tests.console import eventually, needs
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 MAKER = f"""
@@ -159,8 +162,6 @@ def test_files_expire_and_what_a_failed_attempt_left_is_deleted(console, api, mo
 
 
 def test_a_store_that_fails_or_is_too_slow_ends_the_call_and_spares_the_next(console, api, monkeypatch):
-    from django.db import OperationalError
-
     def full(*_):
         raise OperationalError("disk full")
 
@@ -185,6 +186,7 @@ def test_a_repeat_a_stored_call_and_a_workflow_list_the_files_too(console, api):
 
     call_id = make(api, "PNG", headers={"Prefer": "respond-async"})["call_id"]
     [later] = api.get(f"/calls/{call_id}/result?wait=30").json()["files"]
+    assert later["url"].startswith(console.url)
 
     texts = {"hidden": "b'scratch'", "shown": "{'chart': PNG}", "forged": repr(later)}
     steps = [{"id": name, "skill": "maker", "with": {"text": text}} for name, text in texts.items()]
@@ -203,3 +205,24 @@ def test_a_version_stored_before_files_keeps_its_paths_as_text(console, api):
     console.api().patch("/skills/maker", json={"timeout": 20})
     data = make(api, "[written('a.txt', b'a'), pathlib.Path('absent'), PNG]")["data"]
     assert (data[0][-6:], data[1], data[2]["mime_type"]) == ("/a.txt", "absent", "image/png")
+
+
+def test_a_backup_holds_the_files(console, api, tmp_path):
+    url = make(api, "PNG * 2000")["data"]["url"]
+    assert console.command("backup", tmp_path / "console.zip").returncode == 0
+    StoredFile.objects.all().delete()
+    assert console.command("restore", tmp_path / "console.zip", "--overwrite").returncode == 0
+    assert api.get(url).content == PNG * 2000
+
+
+@pytest.fixture
+def sandbox(monkeypatch):
+    monkeypatch.setenv("SKILL_CONSOLE_SANDBOX", "auto")
+    needs(isolation_in_force(WorkerOptions()).sandboxed, "bubblewrap")
+
+
+def test_a_path_is_read_inside_the_sandbox(sandbox, api, tmp_path):
+    (outside := tmp_path / "outside.txt").write_text("The server's own.")
+    for expression in (f"File({str(outside)!r})", f"os.symlink({str(outside)!r}, folder / 'to') or folder / 'to'"):
+        assert "cannot be opened" in make(api, expression)["error"]["message"]
+    assert api.get(make(api, "written('inside.txt', b'Its own.')")["data"]["url"]).text == "Its own."
