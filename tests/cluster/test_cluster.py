@@ -85,6 +85,7 @@ def skills(shared):
         **notes("note", version="1.0.0"),
         **notes("capped", max_concurrency=2),
         **notes("doomed"),
+        **skill_files("draw", "def run(params): return [params['text'].encode() * 200_000]"),
         **skill_files("cold", f"SHARED = {str(shared)!r}\n{NOTES}{LOADS_SLOWLY}", timeout=6),
         **notes("look", effects="read"),
         **flow_files("flow", steps, timeout=120),
@@ -105,6 +106,7 @@ def test_a_cluster_keeps_the_promises_of_one_machine(tmp_path, monkeypatch):
         packages_are_installed_on_worker_nodes_before_any_call(scene)
         a_command_runs_on_a_worker_node_with_its_npm_packages(scene)
         a_local_mcp_server_runs_on_a_worker_node_with_its_package_secret_and_folder(scene)
+        a_file_from_a_worker_node_is_served_by_the_other_server(scene)
         the_broker_sees_nothing_in_the_clear(scene)
         a_message_that_comes_again_runs_nothing(scene)
         one_cap_holds_for_all_servers(scene)
@@ -168,6 +170,11 @@ def a_command_runs_on_a_worker_node_with_its_npm_packages(scene):
         until(lambda worker=worker: list(worker.home.glob("cache/environments/[!.]*/node_modules/greeter")))
     assert until(lambda: scene.call(1, "relay", "hello").json()["data"]) == "hi 14"
     assert holds_no_code(scene.cluster.servers[1])
+
+
+def a_file_from_a_worker_node_is_served_by_the_other_server(scene):
+    [file] = scene.call(0, "draw", "abc").json()["data"]
+    assert scene.apis[1].get(file["url"].partition("/api/v1")[2]).content == b"abc" * 200_000
 
 
 def a_local_mcp_server_runs_on_a_worker_node_with_its_package_secret_and_folder(scene):
