@@ -15,6 +15,7 @@ LIFETIME = 0
 """The span of the counts that never expire. Prometheus takes a counter that falls for one that was reset."""
 LIFETIME_FACETS = frozenset({"outcome", "latency", "recovery"})
 
+CALLER_LEFT = "caller_left"
 UNCODED = "SKILL_ERROR"
 BIN_RATIO = 1.05
 """Two latencies in one bin differ by less than this, which bounds the error of a percentile."""
@@ -33,8 +34,9 @@ class Facet(StrEnum):
     RECOVERY = "recovery"
     FLAG = "flag"
     """The value is a kind of flag, which counts once for a call."""
+    DELIVERY = "delivery"
     STEP = "step"
-    """A step is counted under its workflow. For these five facets, the detail is the outcome."""
+    """A step is counted under its workflow. For these six facets, the detail is the outcome."""
     WRONG = "wrong"
     REPAIRED = "repaired"
     """For these two, the value is a parameter and the detail is the kind of problem or repair."""
@@ -80,6 +82,8 @@ def traits_of(record: CallRecord) -> list[Trait]:
         traits.append((Facet.RECOVERY, Recovery.FELL_BACK, record.outcome))
     if record.fallback_for:
         traits.append((Facet.RECOVERY, Recovery.STOOD_IN, record.outcome))
+    if record.caller_left:
+        traits.append((Facet.DELIVERY, CALLER_LEFT, record.outcome))
     return traits
 
 
@@ -96,6 +100,11 @@ def wrong_parameter(entry: dict[str, Any]) -> tuple[str, str]:
 def trait_text(*parts: str) -> str:
     """Returns a trait, or the start of one, as `Call.traits` stores it."""
     return "\n" + "".join(f"{part}\t" for part in parts)
+
+
+def caller_left(traits: str) -> bool:
+    """Reads it from a logged call's `traits`."""
+    return trait_text(Facet.DELIVERY, CALLER_LEFT) in traits
 
 
 def counted_in(record: CallRecord, traits: list[Trait]) -> Iterator[tuple[str, str, str, str, str]]:

@@ -9,7 +9,7 @@ from django.db.models.lookups import GreaterThan
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from skillapp.access.teams import in_teams
-from skillapp.calllog.facets import Facet, Recovery, trait_text
+from skillapp.calllog.facets import CALLER_LEFT, Facet, Recovery, trait_text
 from skillapp.calllog.judged import judged_calls
 from skillapp.calllog.periods import read_range
 from skillapp.calllog.record import CANCELLED, TRIAL_SOURCES, JudgedEvent, Outcome, Source
@@ -50,6 +50,7 @@ class CallFilter(BaseModel):
     flag: Literal["empty", "error_like", "unusual", "unexpected", "any"] | None = Field(
         default=None, description="Answered calls whose result has this kind of flag, or any."
     )
+    caller_left: bool = Field(default=False, description="Only calls whose caller disconnected before the answer.")
     min_latency_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     rollout: Annotated[int, Field(ge=0, lt=2**63)] | None = None
     judged: Literal["all", "fault", "rejection", "slow"] | None = Field(
@@ -114,6 +115,8 @@ class CallFilter(BaseModel):
         texts = [trait_text(facet, _stored(name), *kind) for facet, name in parameters if name]
         if self.recovery:
             texts.append(trait_text(Facet.RECOVERY, self.recovery))
+        if self.caller_left:
+            texts.append(trait_text(Facet.DELIVERY, CALLER_LEFT))
         if self.flag:
             texts.append(trait_text(Facet.FLAG) if self.flag == "any" else trait_text(Facet.FLAG, self.flag))
         # Not `contains`: SQLite's LIKE would take orderID for orderId.

@@ -110,6 +110,8 @@ class CallRecord:
     trace_id: str = ""
     approval: dict[str, Any] | None = None
     """For a call that waited for a person: `{asked_at, decision, by, at, reason}`."""
+    caller_left: bool = False
+    """The skill ran, but its caller had disconnected by the end, and so did not get the answer."""
     may_be_declined: bool = False
     """Its source, such as a span, cannot tell a fault from an ordinary "no". This is not stored."""
     span: Any = field(default=None, repr=False, compare=False)

@@ -78,7 +78,7 @@ class ClientConnection:
         self._watcher: asyncio.Task[None] | None = None
 
     def send(self, message: AsgiEvent) -> Awaitable[None]:
-        self._answered = True
+        self._answered = message["type"] == "http.response.body" and not message.get("more_body")
         return self._send(message)
 
     def watch(self) -> "asyncio.Future[None]":
@@ -86,6 +86,12 @@ class ClientConnection:
         if self._watcher is None:
             self._watcher = asyncio.create_task(self._until_over())
         return self._watcher
+
+    async def has_left(self) -> bool:
+        """A client that has gone is known to the server already, so one turn of the loop finds out."""
+        self.watch()
+        await asyncio.sleep(0)
+        return self.lost
 
     async def _until_over(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":

@@ -11,6 +11,7 @@ from skillapp.api.paging import Page, Paging
 from skillapp.api.routes.running_calls import RunningCall, shown_running
 from skillapp.calllog import queries
 from skillapp.calllog.export import Format
+from skillapp.calllog.facets import caller_left
 from skillapp.calllog.feedback import LONGEST_NOTE, mark_call, marks_of
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.import_fields import FieldMap
@@ -81,6 +82,7 @@ class LoggedCall(BaseModel):
     fallback_for: str
     fallback_id: str
     approval: dict[str, Any] | None = Field(description="`{asked_at, decision, by, at, reason}`, if it needed one.")
+    caller_left: bool = Field(description="The caller disconnected before the call ended, and never got the answer.")
     feedback: CallMark | None
 
 
@@ -166,4 +168,7 @@ def export_logs(request: ApiRequest, exporting: Query[Exporting]) -> StreamingHt
 
 def _shown(calls: list[Call]) -> list[dict[str, Any]]:
     marks = {call_id: vars(mark) for call_id, mark in marks_of(calls).items()}
-    return [vars(call) | {"call_id": call.id, "feedback": marks.get(call.id)} for call in calls]
+    return [
+        vars(call) | {"call_id": call.id, "caller_left": caller_left(call.traits), "feedback": marks.get(call.id)}
+        for call in calls
+    ]

@@ -50,6 +50,7 @@ _LABELS = {
     "kind": _("Kind"),
     "recovery": _("Recovery"),
     "flag": _("Flag"),
+    "caller_left": _("Caller left"),
     "min_latency_ms": _("At least (ms)"),
     "rollout": _("Release"),
     "judged": _("Counted in its verdict"),
@@ -84,6 +85,7 @@ def applied_filters(chosen: CallFilter, query: QueryDict) -> list[AppliedFilter]
         "to": end and moment_label(end),
         "outcome": ", ".join(chosen.outcome),
         "flag": FLAGS[chosen.flag][0] if chosen.flag in FLAGS else _("any"),
+        "caller_left": _("yes"),
         "live": _("playground, tests and cancelled calls"),
     }
     return [

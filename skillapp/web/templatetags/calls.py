@@ -10,6 +10,7 @@ from django.utils.html import format_html
 
 from skillapp.access.actor import Right
 from skillapp.access.authorization import allowed
+from skillapp.calllog.facets import caller_left
 from skillapp.calllog.record import Outcome
 from skillapp.health.diagnosis import what_went_wrong
 from skillapp.health.links import CallLinks
@@ -20,6 +21,7 @@ from skillapp.web.ui.formatting import count
 from skillapp.web.ui.markup import json_text
 
 register = template.Library()
+register.filter(caller_left)
 
 _BETTER = {"success_rate": "up", "fault_rate": "down", "param_error_rate": "down", "avg_ms": "down", "p95": "down"}
 _MANY_TIMES = 5
