@@ -3,21 +3,33 @@
 It needs nothing outside the standard library, so that it loads in any skill's environment.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from __future__ import annotations
 
 from skillapp.sdk.file import File
 
 __all__ = ["BaseSkill", "File", "progress", "register_skill", "skill"]
 
 FIELDS_ATTRIBUTE = "__skill_fields__"
-_Function = TypeVar("_Function")
+
+# Every worker imports this package, and `typing` would add a third to the time that its own imports take.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar, overload
+
+    _Function = TypeVar("_Function")
+    _Skill = TypeVar("_Skill", bound=type)
+else:
+    Any = object  # pydantic reads the annotations of a class's bases
+
+if TYPE_CHECKING:
+
+    @overload
+    def skill(name: str | None = None, /, **fields: Any) -> Callable[[_Function], _Function]: ...
+    @overload
+    def skill(function: _Function, /, **fields: Any) -> _Function: ...
 
 
-@overload
-def skill(name: str | None = None, /, **fields: Any) -> Callable[[_Function], _Function]: ...
-@overload
-def skill(function: _Function, /, **fields: Any) -> _Function: ...
 def skill(first: Any = None, /, **fields: Any) -> Any:
     """Marks a typed function as a skill, and leaves it callable as it was.
 
@@ -62,9 +74,6 @@ class BaseSkill:
     def execute(self, input_data: Any) -> Any:
         """Answer one call. It may be `async`. A result whose `error` field is not empty is a failure."""
         raise NotImplementedError(f"{type(self).__name__} has no execute() method")
-
-
-_Skill = TypeVar("_Skill", bound=type)
 
 
 def register_skill(skill: _Skill) -> _Skill:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
-from skillapp.api.routes.running_calls import RunningCall, shown_running
+from skillapp.api.routes.running_calls import UnfinishedCall, shown_unfinished
 from skillapp.calllog import queries
 from skillapp.calllog.export import Format
 from skillapp.calllog.facets import caller_left
@@ -19,7 +19,7 @@ from skillapp.calllog.import_formats import OTLP_HINT, NotALog
 from skillapp.calllog.importing import MOST_ERRORS, import_log
 from skillapp.calllog.record import Outcome, Source
 from skillapp.calllog.streaming import export_download
-from skillapp.calls.waiting.running import find_running
+from skillapp.calls.waiting.running import find_unfinished
 from skillapp.errors import Refusal
 from skillapp.models.calls import Call, Feedback
 from skillapp.results.flags import FlagKind
@@ -120,11 +120,11 @@ def list_calls(request: ApiRequest, listing: Query[CallListing]) -> dict[str, An
     return {"items": _shown(page.items), "next": page.next}
 
 
-@router.get("/calls/{call_id}", auth=VIEWER, response=LoggedCall | RunningCall)
+@router.get("/calls/{call_id}", auth=VIEWER, response=LoggedCall | UnfinishedCall)
 def read_call(request: ApiRequest, call_id: str) -> dict[str, Any]:
-    """A call that is still running has no outcome yet, and its `state` says so."""
-    if stored := find_running(call_id, actor=request.auth):
-        return shown_running(stored)
+    """A call that still runs or waits has no outcome yet, and its `state` says so."""
+    if stored := find_unfinished(call_id, actor=request.auth):
+        return shown_unfinished(stored)
     return _shown([queries.get_call(call_id, actor=request.auth)])[0]
 
 

@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal
 
@@ -8,6 +9,8 @@ from pydantic import AwareDatetime, BaseModel, Field
 from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
+from skillapp.calllog.record import Source
+from skillapp.calls.waiting.requests import record_of
 from skillapp.calls.waiting.running import running_calls
 from skillapp.models.fields import storable
 from skillapp.models.stored_calls import StoredCall
@@ -35,6 +38,16 @@ class RunningCall(BaseModel):
     approval: dict[str, Any] | None
 
 
+class UnfinishedCall(RunningCall):
+    state: Literal["running", "pending"]  # type: ignore[assignment]
+    outcome: None = None
+    source: Source
+    user_id: str
+    session_id: str
+    query: str
+    arguments: Any = Field(description="As the log will have them.")
+
+
 class RunningListing(Paging):
     skill: str = ""
 
@@ -45,8 +58,13 @@ def list_running_calls(request: ApiRequest, listing: Query[RunningListing]) -> d
     calls = running_calls(request.auth, listing.skill).order_by("created_at", "pk")
     if after := listing.after(tuple[AwareDatetime, str]):
         calls = calls.filter(Q(created_at__gt=after[0]) | Q(created_at=after[0], pk__gt=storable(after[1])))
-    return listing.page(calls[: listing.limit + 1], lambda call: (call.created_at.isoformat(), call.pk), shown_running)
+    return listing.page(calls[: listing.limit + 1], lambda call: (call.created_at.isoformat(), call.pk), _shown)
 
 
-def shown_running(stored: StoredCall) -> dict[str, Any]:
+def shown_unfinished(stored: StoredCall) -> dict[str, Any]:
+    state = "running" if stored.state == StoredCall.State.RUNNING else "pending"
+    return asdict(record_of(stored)) | _shown(stored) | {"state": state, "outcome": None}
+
+
+def _shown(stored: StoredCall) -> dict[str, Any]:
     return vars(stored) | {"call_id": stored.pk, "at": stored.created_at, "started": stored.begun}

@@ -133,10 +133,9 @@ class BackgroundCalls:
                 for call_id, report in latest.items()
                 if report and report is not self._reported.get(call_id)
             }
-            leases = {StoredCall.lease_seconds: list(runs)}
-            leases.setdefault(plain_calls.LEASE_SECONDS, []).extend(self._plain.listed)
+            leases = [(list(runs), StoredCall.lease_seconds), (list(self._plain.listed), plain_calls.LEASE_SECONDS)]
             renew = (now := self._loop.time()) - self._renewed_at > StoredCall.lease_seconds / 5
-            for call_id, by in await in_thread(_keep, list(held), reports, leases if renew else {}):
+            for call_id, by in await in_thread(_keep, list(held), reports, leases if renew else []):
                 held[call_id].cancellation.cancel(by)
             self._renewed_at = now if renew else self._renewed_at
         self._reported = latest
@@ -192,14 +191,14 @@ class BackgroundCalls:
         return answer
 
 
-def _keep(held: list[str], reports: dict[str, Any], leases: dict[float, list[str]]) -> list[tuple[str, str]]:
+def _keep(held: list[str], reports: dict[str, Any], leases: list[tuple[list[str], float]]) -> list[tuple[str, str]]:
     """Returns each call that is to stop, with who cancelled it."""
     running = StoredCall.objects.filter(state=StoredCall.State.RUNNING)
     if reports or leases:
         with store.turn():
             for call_id, report in reports.items():
                 running.filter(pk=call_id).update(progress=report)
-            for seconds, call_ids in leases.items():
+            for call_ids, seconds in leases:
                 running.filter(pk__in=call_ids).update(**StoredCall.renewal(seconds))
     return list(running.filter(pk__in=held).exclude(cancelled_by="").values_list("pk", "cancelled_by"))
 

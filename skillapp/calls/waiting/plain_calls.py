@@ -19,7 +19,7 @@ from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
 
 LISTED_AFTER = 3
-LEASE_SECONDS = 30
+LEASE_SECONDS = 30.0
 """Nothing waits to take such a call over, so a database that stalls is given time before the call counts as cut."""
 
 

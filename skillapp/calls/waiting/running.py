@@ -6,6 +6,8 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.access.teams import skills_allowed
 from skillapp.calllog.storage import fitted
+from skillapp.calls.waiting.decisions import get_readable
+from skillapp.errors import NotFound
 from skillapp.models.calls import Call
 from skillapp.models.fields import storable
 from skillapp.models.stored_calls import StoredCall
@@ -19,10 +21,13 @@ def running_calls(actor: Actor, skill: str = "") -> QuerySet[StoredCall]:
     return calls.defer("sealed_record", "sealed_request").order_by("-begun", "created_at", "pk")
 
 
-def find_running(call_id: str, *, actor: Actor) -> StoredCall | None:
-    """A plain call's row outlives it by a moment, so one that is in the log does not count."""
-    stored = StoredCall.objects.filter(pk=storable(call_id), state=StoredCall.State.RUNNING).first()
-    if stored is None or Call.objects.filter(id=stored.pk).exists():
+def find_unfinished(call_id: str, *, actor: Actor) -> StoredCall | None:
+    """Returns a call that runs or waits. A plain call's row outlives it by a moment, so the log has the last word."""
+    unfinished = StoredCall.objects.filter(pk=storable(call_id)).exclude(state=StoredCall.State.DONE)
+    if not unfinished.exists() or Call.objects.filter(id=fitted(call_id)).exists():
         return None
-    authorize(actor, Right.VIEW, stored.skill)
-    return stored
+    try:
+        stored = get_readable(call_id, actor=actor)
+    except NotFound:
+        return None
+    return None if stored.state == StoredCall.State.DONE else stored

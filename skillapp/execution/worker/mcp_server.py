@@ -170,9 +170,9 @@ class _Session:
         elif message["method"] == "notifications/message":
             print(to_json(message.get("params")).decode())
         elif message["method"] == "notifications/progress":
-            match message.get("params"):
-                case {"progressToken": self._progress_token, "progress": done} as report:
-                    progress(done, report.get("total"), report.get("message"))
+            report: Any = message.get("params")
+            if isinstance(report, dict) and report.get("progressToken") == self._progress_token:
+                progress(*map(report.get, ("progress", "total", "message")))  # type: ignore[arg-type]
 
 
 def _split(line: str) -> tuple[str, dict[str, Any] | None]:

@@ -4,14 +4,16 @@ from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
 
 from skillapp.access.actor import Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import allowed, authorize
 from skillapp.calllog.filters import CallFilter
+from skillapp.calls.outcomes import EFFECT_UNKNOWN
+from skillapp.calls.waiting.answers import after_effect
 from skillapp.calls.waiting.decisions import cancel_call, may_decide
 from skillapp.calls.waiting.requests import record_of
 from skillapp.calls.waiting.running import running_calls
@@ -35,6 +37,9 @@ def running_list(request: PageRequest) -> HttpResponse:
 
 
 def running_call_page(request: PageRequest, stored: StoredCall) -> HttpResponse:
+    decides_only = not allowed(request.actor, Right.VIEW, stored.skill)
+    if stored.approval and (stored.state == StoredCall.State.PENDING or decides_only):
+        return redirect("approval", stored.pk)
     about_skill(request, stored.skill)
     call = record_of(stored)
     context = {
@@ -55,7 +60,7 @@ def cancel(request: PageRequest, call_id: str) -> HttpResponseBase:
         return back(request, reverse("calls"))
     if stored.actor_id != request.actor.id and not may_decide(stored, request.actor):
         authorize(request.actor, Right.OPERATE, stored.skill)
-    may_write = stored.state == StoredCall.State.RUNNING and not stored.repeatable
+    may_write = stored.state == StoredCall.State.RUNNING and after_effect(stored) == EFFECT_UNKNOWN
     reason = confirm(
         request,
         _("Cancel this call to %(skill)s?") % {"skill": stored.skill},

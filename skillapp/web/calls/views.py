@@ -22,7 +22,7 @@ from skillapp.calllog.record import CANCELLED, Outcome, Source
 from skillapp.calllog.retention import retention
 from skillapp.calllog.storage import fitted
 from skillapp.calllog.streaming import export_download
-from skillapp.calls.waiting.running import find_running
+from skillapp.calls.waiting.running import find_unfinished
 from skillapp.config.settings import TRACE_ID, read_settings
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.calls import Call
@@ -75,7 +75,7 @@ def export(request: PageRequest, format: str) -> HttpResponseBase:
 
 @page(Right.VIEW, anywhere=True)
 def call_page(request: PageRequest, call_id: str) -> HttpResponse:
-    if stored := find_running(call_id, actor=request.actor):
+    if stored := find_unfinished(call_id, actor=request.actor):
         return running_call_page(request, stored)
     if request.htmx.trigger == "running-call":  # the call that was being watched has ended
         return HttpResponseClientRefresh()

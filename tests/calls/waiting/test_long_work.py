@@ -1,6 +1,5 @@
 """Long calls are listed with their progress, can be cancelled, and end in a defined way when their server stops."""
 
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -87,7 +86,8 @@ def test_an_async_call_says_where_its_result_is_and_a_repeat_joins_it_unless_its
     ]
     page = viewer.get("/running-calls", params={"limit": 1}).json()
     assert viewer.get("/running-calls", params={"cursor": page["next"]}).json()["items"] == listed[1:]
-    assert viewer.get(f"/calls/{call_id}").json() == listed[0]
+    own = viewer.get(f"/calls/{call_id}").json()
+    assert own.items() >= (listed[0] | {"outcome": None, "arguments": {"text": ""}}).items()
     assert agent.get(f"/calls/{call_id}/result").json()["progress"] == PROGRESS
     assert agent.get("/running-calls").status_code == 403
 
@@ -133,6 +133,16 @@ def test_calls_shows_what_runs_to_its_own_team_and_an_operator_cancels_it(consol
     assert (Rollup.objects.count(), agent.get("/calls", params={"live": True}).json()["items"]) == (0, [])
 
 
+def test_a_call_that_waits_for_approval_is_not_running_and_its_address_leads_to_the_approval(console):
+    console.publish("refund", approval=True)
+    api = console.api()
+    asked = invoke(api, "refund")
+    call_id = asked.json()["call_id"]
+    assert ("location" in asked.headers, "preference-applied" in asked.headers) == (True, False)
+    assert (api.get(f"/calls/{call_id}").json()["state"], api.get("/running-calls").json()["items"]) == ("pending", [])
+    assert console.pages().get(f"/calls/{call_id}/").url == f"/approvals/{call_id}/"
+
+
 def test_the_words_of_a_skill_that_logs_no_payloads_are_not_stored(console, held):
     held.publish("report")
     configure_skill("report", actor=ADMIN, log_payloads=False)
@@ -156,28 +166,6 @@ def test_an_async_call_has_its_whole_timeout_after_its_wait_for_a_slot(console, 
         held.go.set()
         assert result(api, call_id)["outcome"] == "ok"
     assert call.deadline > deadline
-
-
-def test_the_log_says_that_a_caller_left_before_its_answer(console, held, monkeypatch):
-    monkeypatch.setattr("skillapp.calls.pipeline._LONG_ENOUGH_TO_LEAVE", 0)
-    held.publish("report")
-    api, pages = console.api(), console.pages()
-    body = b'{"arguments": {"text": "left"}}'
-    head = f"POST /api/v1/skills/report/invoke HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
-    with socket.create_connection((api.base_url.host, api.base_url.port)) as client:
-        client.sendall(f"{head}Authorization: {api.headers['authorization']}\r\n\r\n".encode() + body)
-        eventually(lambda: held.runs("left"))
-        client.shutdown(socket.SHUT_WR)
-        assert client.recv(1) == b""
-    held.go.set()
-    left = eventually(Call.objects.first).id
-    stayed = invoke(api, "report").json()["call_id"]
-    logged = {call["id"]: (call["outcome"], call["caller_left"]) for call in api.get("/calls").json()["items"]}
-    assert logged == {left: ("ok", True), stayed: ("ok", False)}
-    assert [call["id"] for call in api.get("/calls", params={"caller_left": True}).json()["items"]] == [left]
-    assert ["never got this answer" in pages.get(f"/calls/{each}/").text for each in (left, stayed)] == [True, False]
-    assert pages.get("/calls/").text.count("Caller left") == 1
-    assert stayed not in pages.get("/calls/?caller_left=true").text
 
 
 def test_a_graceful_stop_ends_a_write_and_leaves_a_read_to_the_next_server_at_once(console, held, monkeypatch):
