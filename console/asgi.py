@@ -4,9 +4,11 @@ import asyncio
 import gc
 import os
 import re
+import signal
+import threading
 import traceback
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from django.core.asgi import get_asgi_application
@@ -33,6 +35,7 @@ from skillapp.errors import TooLarge  # noqa: E402
 from skillapp.mcp.endpoint import TOOLSETS, serve_mcp  # noqa: E402
 from skillapp.runtime.current import current_runtime, running  # noqa: E402
 from skillapp.runtime.jobs import JOBS  # noqa: E402
+from skillapp.runtime.runtime import Runtime  # noqa: E402
 from skillapp.runtime.scheduler import TimedJob, timed_work  # noqa: E402
 
 _INVOKE = re.compile(r"/api/v1/skills/([^/]+)/invoke")
@@ -76,9 +79,29 @@ class Application:
             # What is loaded by now lives for good. Leaving it out of collections keeps their pauses short.
             gc.freeze()
             try:
-                yield
+                with _noticing_stop(runtime):
+                    yield
             finally:
                 await asyncio.to_thread(jobs.close)
+
+
+@contextmanager
+def _noticing_stop(runtime: Runtime) -> Iterator[None]:
+    """ASGI tells of a shutdown only after every request has ended, and a client that listens never ends its own."""
+    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    servers = {int(number): handler for number in stops if callable(handler := signal.getsignal(number))}
+
+    def notice(number: int, frame: Any) -> None:
+        runtime.stopping = True
+        servers[number](number, frame)
+
+    for number in servers:
+        signal.signal(number, notice)
+    try:
+        yield
+    finally:
+        for number, handler in servers.items():
+            signal.signal(number, handler)
 
 
 async def _route(scope: Scope, receive: Receive, send: Send) -> None:

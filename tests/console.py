@@ -217,5 +217,5 @@ def console(transactional_db, admission):
     running = Console(f"http://127.0.0.1:{listener.getsockname()[1]}")
     yield running
     running.close()
-    server.should_exit = True
+    running.runtime.stopping = server.should_exit = True
     thread.join()

@@ -73,6 +73,11 @@ def revision_of(headers: Mapping[bytes, bytes]) -> bytes:
     return headers.get(b"mcp-protocol-version", b"2025-03-26")
 
 
+def is_stateless(headers: Mapping[bytes, bytes]) -> bool:
+    """Says whether the request is of a revision that has no `initialize`."""
+    return revision_of(headers) >= _STATELESS_REVISION.encode()
+
+
 def speaks_json(headers: Mapping[bytes, bytes]) -> bool:
     accepted = headers.get(b"accept", b"")
     return headers.get(b"content-type", b"").startswith(b"application/json") and b"application/json" in accepted

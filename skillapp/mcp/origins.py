@@ -26,7 +26,7 @@ def with_cors(send: Send, origin: bytes) -> Send:
     """Lets the page read every reply, refusals included."""
     added = [
         (b"access-control-allow-origin", origin),
-        (b"access-control-expose-headers", b"WWW-Authenticate"),
+        (b"access-control-expose-headers", b"WWW-Authenticate, Mcp-Session-Id"),
         (b"vary", b"Origin"),
     ]
 
@@ -39,7 +39,7 @@ def with_cors(send: Send, origin: bytes) -> Send:
 
 
 async def answer_preflight(send: Send, headers: Mapping[bytes, bytes]) -> None:
-    """A browser sends a preflight without the key. It must let GET and DELETE through, to be told 405."""
+    """A browser sends a preflight without the key. It must let DELETE through, to be told 405."""
     allowed = [
         (b"access-control-allow-methods", b"POST, GET, DELETE"),
         (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),

@@ -1,4 +1,4 @@
-"""Instruction skills over MCP: as `skill://` resources, and through the Skills extension."""
+"""Instruction skills, as `skill://` resources and through the Skills extension. A call's file is a resource too."""
 
 import base64
 import mimetypes
@@ -14,6 +14,7 @@ from skillapp.catalog.snapshot import ServedVersion
 from skillapp.discovery.agent_skills import DEFINITION, Package, as_text, by_standard_name
 from skillapp.discovery.reads import count_read
 from skillapp.errors import NotFound
+from skillapp.mcp.files import file_contents, file_id_of
 from skillapp.mcp.paging import page_of
 from skillapp.mcp.request import InvalidParams, McpRequest
 from skillapp.mcp.sdk_handler import handler
@@ -51,6 +52,8 @@ async def list_templates(
 
 @handler
 async def read_resource(request: McpRequest, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+    if file_id_of(params.uri):
+        return types.ReadResourceResult.model_validate({"contents": [await file_contents(request, params.uri)]})
     version, path = _locate(request, params)
     content = await in_thread(lambda: _package(request, version)[0].read(path))
     if path == DEFINITION:

@@ -1,20 +1,27 @@
 """A skill's output schema, and results that fit it. Clients check one against the other, and throw away a misfit."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from skillapp.calls.compact import without_base64
+from skillapp.calls.payloads import encode_json
 from skillapp.catalog.snapshot import ServedVersion
 from skillapp.discovery.context.manifest import as_json
 from skillapp.discovery.providers.formats import NOTES, for_model
-from skillapp.mcp.request import Json
+from skillapp.mcp.content import block_of, in_revision, text_block
+from skillapp.mcp.direct import revision_of
+from skillapp.mcp.files import INLINE_BYTES, file_blocks
+from skillapp.mcp.request import Json, McpRequest
+from skillapp.mcp.streams import LARGEST_EVENT
 from skillapp.spec.model import Schema, SkillSpec
 from skillapp.spec.schema.dialects import as_2020_12
 from skillapp.spec.schema.subschemas import subschemas
 from skillapp.spec.schema.validators import encodable, is_encodable
 
-_FOR_THE_CLIENT = ("call_id", "skill", "version", "outcome", "latency_ms", "repairs", "logged")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
+_FOR_THE_CLIENT = ("call_id", "skill", "version", "outcome", "latency_ms", "repairs", "logged", "state", "expires_at")
+_OTHER_SHAPE = "The call succeeded, on an earlier version of the tool whose result has another shape. Do not repeat it."
+_NO_FILES: Mapping[str, Json] = {}
+_LINK_BYTES = 2_000
 # Python's client checks by 2020-12 with `re`, and TypeScript's by draft 7 with doubles. They agree on these keywords.
 _CHECKED_ALIKE = frozenset(
     {"$ref", "$defs", "allOf", "anyOf", "type", "enum", "const", "properties", "required", "additionalProperties"}
@@ -38,51 +45,79 @@ def output_schema(spec: SkillSpec) -> Schema | None:
     return _wrapped(schema) if _needs_wrapping(spec) else {"type": "object"} | schema
 
 
-def tool_result(envelope: Mapping[str, Any], version: ServedVersion | None = None) -> Json:
-    """`version` is the one whose output schema the client holds, if it holds one."""
+async def result_for(request: McpRequest, envelope: Mapping[str, Any], version: ServedVersion | None = None) -> Json:
+    """Returns the result with its files, within what the client's revision and its stream can carry."""
+    streamed = request.progress is not None and request.progress.end()
+    files = _NO_FILES
+    if "files" in envelope:
+        room = LARGEST_EVENT - len(encode_json(tool_result(envelope, version))) if streamed else INLINE_BYTES
+        files = await file_blocks(request, envelope, room - _LINK_BYTES * len(envelope["files"]))
+    result = tool_result(envelope, version, files)
+    if len(content := result["content"]) > 1 or content[0]["type"] != "text":
+        result["content"] = [in_revision(block, revision_of(request.headers)) for block in content]
+    if streamed and len(encode_json(result)) > LARGEST_EVENT and _repeats_structured(result):
+        result["content"][0] = text_block("The result is too long to repeat as text. It is the structured content.")
+    return result
+
+
+def tool_result(
+    envelope: Mapping[str, Any], version: ServedVersion | None = None, files: Mapping[str, Json] = _NO_FILES
+) -> Json:
+    """`version` is the one whose output schema the client holds, if it holds one. `files` are blocks, by address."""
     meta = {key: envelope[key] for key in _FOR_THE_CLIENT if envelope.get(key) is not None}
     if "repairs" in meta:
         meta = encodable(meta)
     if not envelope["success"]:
         return {"content": [text_block(as_json(for_model(envelope)))], "isError": True, "_meta": meta}
-    structured = _structured(envelope["data"], version)
+    data, notes = envelope["data"], {key: envelope[key] for key in NOTES if envelope.get(key)}
+    if version and version.number != envelope["version"] and _misfits(data, version):
+        # Clients check every result but an error, and would lose this one.
+        text = as_json(for_model(envelope) | {"note": _OTHER_SHAPE})
+        return {"content": [text_block(text), *files.values()], "isError": True, "_meta": meta}
+    unplaced = dict(files)
+    own, own_is_whole = _blocks_in(data, unplaced)
+    beside, beside_is_whole = _blocks_in(notes["extra"], unplaced) if "extra" in notes else ([], False)
+    structured = _structured(data, version)
     if not is_encodable(text := as_json(structured)):
         structured = encodable(structured)
-    content = [text_block(text)]
-    notes = {key: envelope[key] for key in NOTES if envelope.get(key)}
-    images = _images(structured) or _returned_images(envelope["data"])
-    if beside := _images(notes.get("extra", {})):
-        # The image itself is sent, so the note need not make a model read its base64.
-        rest = [part | {"data": ""} if _is_image(part) else part for part in notes["extra"]["content"]]
-        notes["extra"] = notes["extra"] | {"content": rest}
+    if '"mimeType"' in text or '"blob"' in text:
+        text = as_json(_structured(without_base64(data), version))
+    content = own if own_is_whole else [text_block(text)]
+    if beside_is_whole:
+        del notes["extra"]
     if notes:
-        content.append(text_block(as_json(notes)))
-    content += images + beside
+        content.append(text_block(as_json({key: without_base64(note) for key, note in notes.items()})))
+    content += [*(() if own_is_whole else own), *beside, *unplaced.values()]
     return {"content": content, "structuredContent": structured, "isError": False, "_meta": meta}
 
 
-def text_block(text: str) -> Json:
-    """Python's client throws away a whole reply that holds half of a surrogate pair."""
-    return {"type": "text", "text": text if is_encodable(text) else encodable(text)}
+def _blocks_in(value: Any, files: dict[str, Json]) -> tuple[list[Json], bool]:
+    """Finds the blocks in a value that is a part or holds parts, and takes those that are files out of `files`.
+
+    Also says whether the blocks are the whole value, as for an imported tool. If not, its JSON has the text parts.
+    """
+    parts = value.get("content", value) if isinstance(value, dict) else value
+    if not isinstance(parts, list):
+        parts = [value] if isinstance(value, dict) and "type" in value else []
+    if not parts:
+        return [], False
+    found = [block for part in parts if isinstance(part, dict) and (block := _file_in(part, files) or block_of(part))]
+    media = [block for block in found if block["type"] != "text"]
+    is_whole = bool(media) and len(found) == len(parts) and isinstance(value, dict) and len(value) == 1
+    return found if is_whole else media, is_whole
 
 
-def _images(holder: Json) -> list[Json]:
-    """The images among the parts that an imported tool sent. Every revision has this kind of block."""
-    if not isinstance(parts := holder.get("content"), list):
-        return []
-    return [{key: part[key] for key in ("type", "data", "mimeType")} for part in parts if _is_image(part)]
+def _file_in(part: Json, files: dict[str, Json]) -> Json | None:
+    return files.pop(url, None) if files and isinstance(url := part.get("url"), str) else None
 
 
-def _returned_images(data: Any) -> list[Json]:
-    """A function that was written for an MCP server returns an image bare, or in a list of parts."""
-    return _images({"content": data if isinstance(data, list) else [data]})
+def _repeats_structured(result: Json) -> bool:
+    return "structuredContent" in result and result["content"][0].get("text") == as_json(result["structuredContent"])
 
 
-def _is_image(part: Any) -> bool:
-    """TypeScript's client throws away a result whose image is not base64, as one that `compact` has cut is not."""
-    if not (isinstance(part, dict) and part.get("type") == "image" and isinstance(part.get("mimeType"), str)):
-        return False
-    return isinstance(data := part.get("data"), str) and len(data) % 4 == 0 and bool(_BASE64.fullmatch(data))
+def _misfits(data: Any, version: ServedVersion) -> bool:
+    """A call that waited, or one that is replayed, may have run on an earlier version."""
+    return _promises_shape(version.spec) and bool(version.result_check.check(data))
 
 
 def _structured(data: Any, version: ServedVersion | None) -> Json:

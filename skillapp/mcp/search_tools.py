@@ -14,8 +14,9 @@ from skillapp.discovery.providers.tool_calls import read_arguments
 from skillapp.discovery.queries import Discovery
 from skillapp.discovery.reads import count_read
 from skillapp.errors import Conflict, Refusal
+from skillapp.mcp.content import text_block
 from skillapp.mcp.request import InvalidParams, Json, McpRequest
-from skillapp.mcp.results import text_block, tool_result
+from skillapp.mcp.results import result_for
 from skillapp.models.threads import in_thread
 
 INSTRUCTIONS = (
@@ -74,22 +75,22 @@ async def call_tool(request: McpRequest, name: str, arguments: Json | None, meta
         given = _read(_TOOLS[name], arguments or {})
         if isinstance(given, _Call):
             answer = await request.call(given.name, read_arguments(given.arguments), meta, compact=given.compact)
-            return _result(answer)
+            return await _result(request, answer)
         if isinstance(given, _Describe):
             text = await in_thread(_describe, discovery, snapshot, asker, given)
         else:
             text = await discovery.in_search_thread(_search, discovery, snapshot, asker, given, request.group)
     except Refusal as refusal:
-        return _result(Answer.turned_away(name, refusal))
+        return await _result(request, Answer.turned_away(name, refusal))
     return {"content": [text_block(text)], "isError": False}
 
 
-def _result(answer: Answer) -> Json:
+async def _result(request: McpRequest, answer: Answer) -> Json:
     """The pipeline's hints name HTTP routes, which this model cannot reach."""
     error = answer.envelope["error"]
     if answer.record is None and error and "/api/" in error["hint"]:
         error["hint"] = "Read it with describe_skill." if answer.status == 409 else "Find one with search_skills."
-    return tool_result(answer.envelope)
+    return await result_for(request, answer.envelope)
 
 
 def _definition(name: str, model: type[_Arguments]) -> Json:

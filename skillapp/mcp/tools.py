@@ -6,10 +6,9 @@ from typing import Any
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion
 from skillapp.discovery.providers.formats import FORMATS
 from skillapp.discovery.providers.tool_calls import with_original_keys
-from skillapp.mcp.files import media_blocks
 from skillapp.mcp.paging import page_of
 from skillapp.mcp.request import InvalidParams, Json, McpRequest
-from skillapp.mcp.results import output_schema, tool_result
+from skillapp.mcp.results import output_schema, result_for
 from skillapp.spec.model import SkillSpec
 
 INSTRUCTIONS = (
@@ -39,10 +38,7 @@ async def call_tool(request: McpRequest, name: str, arguments: Json | None, meta
     answer = await request.call(name, with_original_keys(request.runtime.pipeline, name, arguments), meta)
     if answer.status == 404:
         raise InvalidParams(answer.envelope["error"]["message"], hint=answer.envelope["error"]["hint"])
-    result = tool_result(answer.envelope, _version_of(skill, answer.envelope["version"]) if skill else None)
-    if "files" in answer.envelope:
-        result["content"] += await media_blocks(answer.envelope, request.actor, request.runtime.limits.result_bytes)
-    return result
+    return await result_for(request, answer.envelope, _version_of(skill, answer.envelope["version"]) if skill else None)
 
 
 def definition(spec: SkillSpec, *, has_user_id: bool = False) -> Json:

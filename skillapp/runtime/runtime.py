@@ -59,6 +59,8 @@ class Runtime:
     def __init__(self, loop: asyncio.AbstractEventLoop, admission: Sequence[Admission] = ()) -> None:
         """Blocks while it reads the catalog. The steps of `admission` run after the built-in checks."""
         self.loop = loop
+        self.stopping = False
+        """The server has been told to stop, and waits for its requests to end."""
         self.options = WorkerOptions.from_environment(hidden=(settings.HOME,))
         self.limits = self.options.limits
         self.catalog = LiveCatalog()

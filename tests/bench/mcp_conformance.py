@@ -22,7 +22,36 @@ SCHEMA = {
     "properties": {"name": {"type": "string"}, "address": {"$ref": "#/$defs/address"}},
     "additionalProperties": False,
 }
+MEDIA = """
+import io, struct, time, wave, zlib
+from skillapp.sdk import File, progress
+
+def red_pixel():
+    header = struct.pack(">IIBBBBB", 1, 1, 8, 2, 0, 0, 0)
+    parts = [b"IHDR" + header, b"IDAT" + zlib.compress(b"\\0\\xff\\0\\0"), b"IEND"]
+    chunks = (struct.pack(">I", len(part) - 4) + part + struct.pack(">I", zlib.crc32(part)) for part in parts)
+    return b"\\x89PNG\\r\\n\\x1a\\n" + b"".join(chunks)
+
+def silence():
+    with wave.open(held := io.BytesIO(), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(1600))
+    return File(held, "silence.wav")
+
+def count():
+    for done in (0, 50, 100):
+        progress(done, 100)
+        time.sleep(0.05)
+    return "Counted."
+
+def run(params):
+    return """
 SKILLS = {
+    "test_image_content": (MEDIA + "red_pixel()", {}),
+    "test_audio_content": (MEDIA + "silence()", {}),
+    "test_embedded_resource": (MEDIA + "File(b'An embedded text.', 'note.txt')", {}),
+    "test_multiple_content_types": (MEDIA + "['A chart and its data.', red_pixel(), File(b'[1]', 'data.json')]", {}),
+    "test_tool_with_progress": (MEDIA + "count()", {}),
     "test_simple_text": ("def run(params):\n    return 'This is a simple text response for testing.'\n", {}),
     "test_error_handling": ("def run(params):\n    return {'success': False, 'message': 'It fails on purpose.'}\n", {}),
     "json_schema_2020_12_tool": (ECHO, {"parameters": SCHEMA}),
@@ -33,6 +62,12 @@ APPLICABLE = {
     "tools-list",
     "tools-call-simple-text",
     "tools-call-error",
+    "tools-call-image",
+    "tools-call-audio",
+    "tools-call-embedded-resource",
+    "tools-call-mixed-content",
+    "tools-call-with-progress",
+    "server-sse-multiple-streams",
     "json-schema-2020-12",
     "resources-list",
     "dns-rebinding-protection",
@@ -49,10 +84,12 @@ def relay(port, key):
                 reply = console.getresponse()
                 self.send_response_only(reply.status)
                 for name, value in reply.getheaders():
-                    self.send_header(name, value)
+                    if name != "transfer-encoding":  # The relay ends a stream by closing its connection.
+                        self.send_header(name, value)
                 self.end_headers()
-                with suppress(ConnectionError):  # The suite hangs up on a refused stream.
-                    self.wfile.write(reply.read())
+                with suppress(OSError, http.client.IncompleteRead):  # The suite hangs up on its streams.
+                    while piece := reply.read1():
+                        self.wfile.write(piece)
 
         do_GET = do_POST = do_DELETE = forward
 

@@ -16,7 +16,7 @@ from tests.console import needs
 REVISIONS = ("2025-11-25", "2026-07-28")
 
 
-def with_client(console, key, work, revision=REVISIONS[0], path="/mcp", headers=None):
+def with_client(console, key, work, revision=REVISIONS[0], path="/mcp", headers=None, **options):
     """The result of `await work(client)`."""
 
     async def connect():
@@ -24,7 +24,7 @@ def with_client(console, key, work, revision=REVISIONS[0], path="/mcp", headers=
         async with httpx2.AsyncClient(headers=sent, timeout=60, verify=False, trust_env=False) as http:
             transport = streamable_http_client(console.url + path, http_client=http)
             mode = "legacy" if revision == REVISIONS[0] else "auto"
-            async with Client(transport, mode=mode, extensions=[SkillsClientExtension()]) as client:
+            async with Client(transport, mode=mode, extensions=[SkillsClientExtension()], **options) as client:
                 assert client.protocol_version == revision
                 return await work(client)
 
@@ -45,6 +45,13 @@ def request(method, revision=REVISIONS[0], **params):
 def post(api, method, revision=REVISIONS[0], path="/mcp", headers=None, **params):
     message, usual = request(method, revision, **params)
     return api.post(api.base_url.join(path), json=message, headers=usual | (headers or {}))
+
+
+def events(response):
+    """Yields each message of an event stream, and None for a comment or an event with no data."""
+    for line in response.iter_lines():
+        if line.startswith(("data:", ":")):
+            yield json.loads(line[5:]) if line.startswith("data: {") else None
 
 
 def read(result):

@@ -161,13 +161,15 @@ def test_the_client_accepts_a_fallback_s_answer_of_another_shape(console):
 
 
 def test_an_image_that_a_function_returns_is_sent_as_an_image(console):
-    picture = ImageContent(type="image", data="AAAA", mime_type="image/png")
+    picture = ImageContent(type="image", data="A" * 40, mime_type="image/png")
     part = picture.model_dump(by_alias=True)
     console.publish("bare", f"def run(params): return {part!r}")
     console.publish("listed", f"def run(params): return ['A chart.', {part!r}]")
 
     async def work(client):
-        assert [(await client.call_tool(name, {})).content[-1] for name in ("bare", "listed")] == [picture] * 2
+        for name in ("bare", "listed"):
+            text, image = (await client.call_tool(name, {})).content
+            assert (image, "AAAA" in text.text) == (picture, False)
 
     with_client(console, console.key("agent"), work)
 
@@ -188,7 +190,7 @@ def test_an_imported_tool_s_image_reaches_both_clients_as_an_image(console):
     async def work(client):
         chart, photo = [await client.call_tool("draw", {"what": what}) for what in ("chart", "photo")]
         assert (chart.structured_content, chart.content[-1], photo.content[-1]) == ({"points": 3}, picture, picture)
-        assert "AAAA" not in chart.content[1].text
+        assert (len(chart.content), len(photo.content)) == (2, 1)
 
     key = console.key("agent")
     with AsgiServer(server.streamable_http_app()) as running:

@@ -2,15 +2,20 @@
 import { json } from "node:stream/consumers";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { ListToolsResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import { ListToolsResultSchema, ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/ajv";
+
+async function connect(url, key) {
+  const client = new Client({ name: "test", version: "1.0.0" });
+  const requestInit = { headers: { Authorization: `Bearer ${key}` } };
+  await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+  return client;
+}
 
 const jobs = {
   // Lists the server's tools, and makes each call. The client checks each result against the tool's output schema.
   async call({ url, key, calls }) {
-    const client = new Client({ name: "test", version: "1.0.0" });
-    const requestInit = { headers: { Authorization: `Bearer ${key}` } };
-    await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
+    const client = await connect(url, key);
     const { tools } = await client.listTools();
     const results = {};
     for (const [name, given] of Object.entries(calls)) {
@@ -18,6 +23,20 @@ const jobs = {
     }
     await client.close();
     return { tools, results };
+  },
+
+  // Follows one call's progress, cancels another at its first report, and then waits for the tool list to change.
+  async follow({ url, key, followed, cancelled }) {
+    const client = await connect(url, key);
+    const [reports, errors, abort] = [[], [], new AbortController()];
+    client.onerror = (error) => errors.push(error.message);
+    const changed = new Promise((done) => client.setNotificationHandler(ToolListChangedNotificationSchema, done));
+    const result = await client.callTool(followed, undefined, { onprogress: (report) => reports.push(report) });
+    await client.callTool(cancelled, undefined, { signal: abort.signal, onprogress: () => abort.abort() }).catch(() => {});
+    await changed;
+    const answer = { reports, result, errors: [...errors], tools: (await client.listTools()).tools };
+    await client.close();
+    return answer;
   },
 
   // Gives the client's complaints about each tool and its results, without a server.
