@@ -24,6 +24,7 @@ def test_the_demo_tells_its_stories_and_touches_nothing_real(tmp_path):
             "analyze_sentiment unused",
             "legacy_invoice_lookup imported",
             "1.1.0 at 25%",
+            "1 call waits for approval",
         ):
             assert story in text
         assert "search_orders" in visitor.get("/chains/").text

@@ -1,4 +1,4 @@
-"""The rest of the made-up past: marks on calls, and the log of a skill that runs elsewhere."""
+"""The rest of the made-up past: marks on calls, a call that waits, and the log of a skill that runs elsewhere."""
 
 import io
 import json
@@ -10,17 +10,26 @@ from django.db import transaction
 from django.db.models import F
 
 from skillapp.access.actor import Actor, Role
+from skillapp.access.keys import actor_of_key
 from skillapp.calllog.feedback import mark_call
 from skillapp.calllog.importing import import_log
 from skillapp.calllog.periods import HOUR
 from skillapp.calllog.record import Outcome
+from skillapp.calls.request import Caller, CallRequest
+from skillapp.models.access import ApiKey
 from skillapp.models.calls import Call, Feedback
-from skillapp.operations.demo.conversations import MISROUTED
+from skillapp.operations.demo.conversations import MISROUTED, SHOP_AGENT
 from skillapp.operations.demo.history import DAYS, busyness
 from skillapp.operations.demo.story import OPERATOR
+from skillapp.runtime.runtime import Runtime
 
 _SHIPPER = Actor("demo-log-shipper", Role.AGENT)
 _NOTE = "A made-up mark."
+_REFUNDS = (
+    ("refund_order", {"order_id": "0026120042", "amount": 6.5}, "One of the mugs arrived broken."),
+    ("query_order_status", {"order_id": "0026120009"}, "What did I pay for the headphones?"),
+    ("refund_order", {"order_id": "0026120009", "amount": 129}, "They no longer charge. Please refund all of it."),
+)
 
 
 def mark_some_calls(rng: Random) -> None:
@@ -34,6 +43,14 @@ def mark_some_calls(rng: Random) -> None:
         for call_id, _ in misrouted[::8]:
             mark_call(call_id, Feedback.Mark.WRONG_SKILL, actor=OPERATOR, right_skill="query_return_policy", note=_NOTE)
         Feedback.objects.update(marked_at=F("called_at"))
+
+
+def ask_for_refunds(runtime: Runtime) -> None:
+    """The last call is left waiting for approval."""
+    agent = actor_of_key(ApiKey.objects.get(name=SHOP_AGENT))
+    for skill, arguments, query in _REFUNDS:
+        caller = Caller(user_id="customer-1", session_id="made-up-refunds", query=query)
+        runtime.call(CallRequest(skill, arguments, agent, caller))
 
 
 def import_a_log(now: float, rng: Random) -> None:

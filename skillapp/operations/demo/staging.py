@@ -12,7 +12,7 @@ from skillapp.config import paths
 from skillapp.operations.demo import story
 from skillapp.operations.demo.backdating import backdate
 from skillapp.operations.demo.conversations import AGENTS
-from skillapp.operations.demo.extras import import_a_log, mark_some_calls
+from skillapp.operations.demo.extras import ask_for_refunds, import_a_log, mark_some_calls
 from skillapp.operations.demo.history import DAYS, History
 from skillapp.runtime.current import running_in_background
 from skillapp.spec.sources.tree import read_folder
@@ -34,6 +34,7 @@ def stage_demo() -> Keys:
         agents = {name: create_key(name, Role.AGENT, actor=_ADMIN) for name in AGENTS}
         backdate(now, now.timestamp() - DAYS * DAY)
         History(runtime, now, rng).play(story.events(samples))
+        ask_for_refunds(runtime)
     mark_some_calls(rng)
     import_a_log(now.timestamp(), rng)
     story.begin_the_climb()
