@@ -63,7 +63,8 @@ function fieldErrors(result) {
   return errors.map(({ ids, message }) => ({ field: fieldOf(ids), message })).filter(({ field }) => field);
 }
 
-one("#result").addEventListener("htmx:afterSwap", async ({ currentTarget: result }) => {
+one("#result").addEventListener("htmx:afterSwap", async ({ currentTarget: result, detail }) => {
+  if (detail.target !== result) return; // A call that is being followed must not move the page.
   if (one("[data-stable-changed]", result)) await redraw();
   one("#answers").scrollTop = 0;
   const fields = fieldErrors(result);

@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from skillapp.access.actor import Role
 from skillapp.access.secrets import set_secret
-from skillapp.access.users import change_user, create_user
+from skillapp.access.users import actor_of_user, change_user, create_user
 from skillapp.calllog.importing import import_log
 from skillapp.calllog.storage import write_records
 from skillapp.calls.waiting.store import moved
@@ -153,6 +153,7 @@ def one_of_everything(console, monkeypatch, folder):
         _add_profile(console)
         _add_calls(console, folder)
         _add_running_call(console)
+        _add_approvals(console)
         _add_alerts(receiver)
         _add_conversations(console, model)
         yield Scene(console, receiver, folder)
@@ -248,6 +249,13 @@ def _add_running_call(console):
     progress = {"done": 1, "total": 3, "message": "Reading"}
     StoredCall.objects.filter(pk=call_id).update(begun=True, progress=progress, **StoredCall.renewal(24 * 3600))
     moved.connect(console.runtime.background.wake)
+
+
+def _add_approvals(console):
+    """The first call is someone else's to decide. The admin may only withdraw the second."""
+    console.publish("transfer", approval=True)
+    for actor in (actor_of_user(console.user("author")), actor_of_user(console.user())):
+        console.call("transfer", {"text": "All of it"}, actor, session_id="session-1")
 
 
 def _add_profile(console):

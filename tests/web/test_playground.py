@@ -11,7 +11,8 @@ from skillapp.catalog.skill_settings import configure_skill
 from skillapp.models.calls import Call
 from skillapp.web.playground.examples import curl_line
 from tests.calls.test_whole_answers import REFUSAL, answer, call_service
-from tests.console import ADMIN
+from tests.console import ADMIN, eventually
+from tests.web.test_editor import Browser
 from tests.workflows.flows import flow, puppet, step
 
 ACCOUNT = {
@@ -211,3 +212,30 @@ def test_the_body_of_a_services_refusal_is_shown(console):
     envelope = call_service(console, answer(REFUSAL, 422))
     page = render_to_string("playground/answer.html", {"answer": {"envelope": envelope | {"call_id": None}}})
     assert "in the past" in page.partition("What the service answered")[2].partition("The reply as an agent")[0]
+
+
+def test_a_call_that_waits_is_followed_and_no_draft_or_second_version_goes_round_it(console):
+    first = console.publish(approval=True)
+    second = console.publish(code="def run(params):\n    return 2\n")
+    page = post(console, "run", version=first, against=second).text
+    assert (page.count("Waits for approval"), "the same answer" in page) == (2, False)
+    assert (
+        "a draft cannot be approved" in Browser(console.pages(), "/skills/echo/edit/").send("run", arguments="{}").text
+    )
+    address = re.search(r'hx-get="(/playground/follow/([^/]+)/[^"]+)"', page)
+    assert console.pages("author").get(address[1]).status_code == 204
+    assert "There is no stored call" in console.pages("admin").get(address[1]).text
+    console.api().post(f"/calls/{address[2]}/approve").raise_for_status()
+    eventually(lambda: Call.objects.filter(outcome="ok").exists())
+    assert "while you were away" in post(console, "run", version=first).text
+    assert Call.objects.filter(outcome="ok").count() == 1
+
+
+def test_a_long_skill_runs_in_the_background_and_shows_its_progress(console):
+    code = "import time\nfrom skillapp.sdk import progress\n"
+    code += "def run(params):\n    progress(1, 4, 'Adding up')\n    time.sleep(60)\n"
+    console.publish(code=code, timeout=120, effects="read")
+    address, pages = re.search(r"/playground/follow/[^/]+/", post(console, "run").text)[0], console.pages("author")
+    eventually(lambda: console.run_job("background-calls") or "Adding up" in pages.get(address).text)
+    pages.post(address)
+    eventually(lambda: "CALL_CANCELLED" in pages.get(address).text)

@@ -1,5 +1,6 @@
 """Calling a skill by hand."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -24,12 +25,16 @@ from skillapp.results.file_urls import without_file_urls
 from skillapp.runtime.current import current_runtime
 from skillapp.web.playground.argument_errors import FieldError, place_problems
 from skillapp.web.playground.examples import worked_examples
+from skillapp.web.playground.follow_views import shown
 from skillapp.web.playground.forms import CallerForm, DraftCall
 from skillapp.web.playground.schema_form import without_blanks
 from skillapp.web.skills.filters import matching, search_words
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.guard import PageRequest, about_skill, page
 from skillapp.web.ui.markup import json_diff
+
+_LONG_SECONDS = 60
+"""A skill with a longer timeout runs as a stored call, so that the page shows its progress and holds no connection."""
 
 
 @page(Right.CALL, anywhere=True)
@@ -61,8 +66,9 @@ def run(request: PageRequest) -> HttpResponse:
     except Refusal as refusal:
         errors = [{"ids": [f"id_{each['field']}"], "message": translated(each["message"])} for each in refusal.fields]
         return render(request, "playground/result.html", {"refusal": refusal, "errors": errors})
-    context = {"answers": answers, "draft": draft, "errors": _errors(draft, answers[0]), **_recent(request, draft)}
-    if draft.against:
+    context = {"draft": draft, "errors": _errors(draft, answers[0]), **_recent(request, draft)}
+    context |= {"answers": [*map(shown, answers)], "waits": any(answer.status == 202 for answer in answers)}
+    if draft.against and not context["waits"]:
         context["difference"] = json_diff(*(_compared(answer) for answer in answers))
     return render(request, "playground/result.html", context)
 
@@ -77,8 +83,8 @@ def _choose(request: PageRequest) -> HttpResponse:
     query = search_words(request)
     skills = Skill.objects.filter(retired=False, kind__in=callable_kinds()).order_by("key")
     skills = skills.filter(skills_allowed(request.actor, Right.CALL, "name"))
-    shown = Paginator(matching(skills, query, request.actor), 20).get_page(request.GET.get("page"))
-    return render(request, "playground/choose.html", {"query": query, "page": shown})
+    listed = Paginator(matching(skills, query, request.actor), 20).get_page(request.GET.get("page"))
+    return render(request, "playground/choose.html", {"query": query, "page": listed})
 
 
 def _editor(draft: DraftCall) -> dict[str, Any]:
@@ -107,12 +113,10 @@ def _call(request: PageRequest, draft: DraftCall) -> list[Answer]:
         consequence = _("This skill changes things, and both %(first)s and %(second)s will run for real.")
         numbers = {"first": draft.version.number, "second": draft.against.number}
         confirm(request, _("Write twice?"), consequence % numbers, label=_("Run both"), reason="none")
-    return [
-        current_runtime().call(
-            CallRequest(draft.skill.name, arguments, request.actor, caller, Source.PLAYGROUND, version.number)
-        )
-        for version in draft.versions
-    ]
+    # Two versions side by side are compared, and so are waited for.
+    detached = draft.spec.timeout > _LONG_SECONDS and not draft.against
+    call = CallRequest(draft.skill.name, arguments, request.actor, caller, Source.PLAYGROUND, detached=detached)
+    return [current_runtime().call(replace(call, version=version.number)) for version in draft.versions]
 
 
 def _errors(draft: DraftCall, answer: Answer) -> list[FieldError]:
