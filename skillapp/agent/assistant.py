@@ -20,8 +20,8 @@ from skillapp.agent.dispatch.log import log_dispatch
 from skillapp.agent.dispatch.selection import SelectionCache
 from skillapp.agent.llm.client import Model
 from skillapp.agent.llm.settings import AgentSettings
-from skillapp.agent.loop.loop import DECLINED, Loop, Stop
-from skillapp.agent.memory.memory import Memory
+from skillapp.agent.loop.loop import Loop, Stop
+from skillapp.agent.memory.memory import MOST_TURNS, Memory
 from skillapp.agent.memory.sessions import change_memory, recall
 from skillapp.agent.memory.turns import Step, ToolUse, Turn
 from skillapp.agent.request_context import RequestContext
@@ -29,7 +29,6 @@ from skillapp.agent.result import AgentRequest, AgentResult, PausedTurn
 from skillapp.agent.trace import Trace
 from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.pipeline import Pipeline
-from skillapp.calls.request import Answer
 from skillapp.config.message import Message
 from skillapp.discovery.listing import Asker
 from skillapp.discovery.queries import Discovery
@@ -59,11 +58,15 @@ class Assistant:
             result = AgentResult(Turn(message=request.message, answer=plan.question), plan, context.trace.stages)
             if plan.skill and plan.ready and run:
                 use = ToolUse(id=f"call_{result.id[-24:]}", skill=plan.skill, arguments=plan.arguments or {})
+                use.stored_call = next(request.held.turn.uses()).stored_call if request.held else ""
                 result.turn.steps.append(Step(calls=[use]))
                 context.follows = plan.follows
-                if request.allowed is None and context.must_confirm(use):
+                await context.ask_to_confirm(self.pipeline, use)
+                if request.allowed is None and use.stored_call:
                     return _pause(result, context)
-                await self._run(context, use, declined=request.allowed is False)
+                if use.result is None:
+                    with context.trace.stage("run"):
+                        await context.call(self.pipeline, use, context.idempotency_key, request.allowed)
             return await self._finish(result, context)
 
     async def converse(self, request: AgentRequest, *, steps: int | None = None) -> AgentResult:
@@ -130,17 +133,9 @@ class Assistant:
             trace = Trace(self.model, request.watcher, request.held.stages if request.held else [])
             hidden = {*memory.hidden, *(request.held.hidden if request.held else ())}
             terms = request.source, request.idempotency_key, request.traceparent, request.confirm_writes, hidden
-            yield RequestContext(request.message, available, trace, memory, *terms)
+            yield RequestContext(request.message, available, trace, memory, *terms, dict(memory.waiting))
         finally:
             self._under_way -= 1
-
-    async def _run(self, context: RequestContext, use: ToolUse, *, declined: bool) -> None:
-        if declined:
-            use.result = Answer.turned_away(use.skill, DECLINED).envelope
-            await context.trace.emit("result", skill=use.skill, envelope=use.result)
-            return
-        with context.trace.stage("run"):
-            await context.call(self.pipeline, use, context.idempotency_key)
 
     async def _finish(self, result: AgentResult, context: RequestContext) -> AgentResult:
         """A skill may have run by now, so the caller must get its result even if nothing can be stored."""
@@ -162,6 +157,9 @@ class Assistant:
 
         def add(memory: Memory) -> None:
             memory.add(result.turn, fields, result.plan.awaited(context.message))
+            collected = context.memory.waiting.keys() - context.waiting.keys()
+            waiting = [pair for pair in (memory.waiting | context.waiting).items() if pair[0] not in collected]
+            memory.waiting = dict(waiting[-MOST_TURNS:])
             memory.hidden = sorted({*memory.hidden, *context.hidden})
 
         return change_memory(context.available.asker, add, self.settings.session_minutes)

@@ -76,8 +76,9 @@ class Chat:
         await self.assistant.begin(self._serve(turn, sent, None))
         return turn
 
-    async def decide(self, number: int, *, allowed: bool) -> ChatTurn:
-        turn = await in_thread(self._claim, number)
+    async def decide(self, number: int, *, allowed: bool, question: str = "") -> ChatTurn:
+        """`question` is the number of the event that asked, since one turn may ask several times."""
+        turn = await in_thread(self._claim, number, question)
         await self.assistant.begin(self._serve(turn, message_of(turn), allowed))
         return turn
 
@@ -92,11 +93,12 @@ class Chat:
             values = {"sealed": encrypt(sent.model_dump()), **ChatTurn.renewal()}
             return ChatTurn.objects.create(owner=self.actor.id, chat=self.id, **values)
 
-    def _claim(self, number: int) -> ChatTurn:
-        """Claims a waiting turn with a conditional update, so that a second click cannot run the write again."""
+    def _claim(self, number: int, question: str) -> ChatTurn:
+        """Claims a waiting turn with a conditional update, so that a second click does not go on with it again."""
         turn = get_turn(self.id, number, actor=self.actor)
         waiting = ChatTurn.objects.filter(pk=turn.pk, state=ChatTurn.State.WAITING, sealed=turn.sealed)
-        if not waiting.update(state=ChatTurn.State.RUNNING, **ChatTurn.renewal()):
+        stale = question not in ("", str(turn.events.values_list("pk", flat=True).last()))
+        if stale or not waiting.update(state=ChatTurn.State.RUNNING, **ChatTurn.renewal()):
             raise Conflict(Message("This question was answered already."), hint=Message("Reload the page."))
         turn.refresh_from_db()
         return turn

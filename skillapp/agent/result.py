@@ -11,6 +11,7 @@ from skillapp.agent.loop.loop import Stop
 from skillapp.agent.memory.turns import ToolUse, Turn
 from skillapp.agent.trace import Stage, Watcher
 from skillapp.calllog.record import Source, new_call_id
+from skillapp.calls.waiting.store import NOT_ALLOWED
 from skillapp.discovery.listing import Asker
 
 
@@ -58,5 +59,6 @@ class AgentResult:
 
     @property
     def calls(self) -> list[ToolUse]:
-        """Returns the tool uses that reached the pipeline, and so the call log."""
-        return [use for use in self.turn.uses() if use.result and use.result["call_id"]]
+        """Returns the tool uses that reached the pipeline, except those that the user did not allow."""
+        made = (use for use in self.turn.uses() if use.result and use.result["call_id"])
+        return [use for use in made if not (use.stored_call and use.error_code == NOT_ALLOWED)]

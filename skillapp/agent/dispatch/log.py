@@ -128,6 +128,9 @@ def calls_of(dispatch: Dispatch, *, actor: Actor) -> list[dict[str, Any]]:
         logged = logged.filter(skills_allowed(actor, Right.VIEW))
     absent = dict.fromkeys(("version", "arguments", "result", "error"))
     payloads = {row.pop("id"): row for row in logged.values("id", *absent)}
+    waited = logged.filter(id__in=[call["call_id"] for call in dispatch.calls if call["outcome"] is None])
+    for call_id, outcome, code in waited.values_list("id", "outcome", "error_code"):
+        payloads[call_id] |= {"outcome": outcome, "code": code}
     return [call | payloads.get(call["call_id"], absent) for call in dispatch.calls]
 
 

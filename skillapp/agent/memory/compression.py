@@ -45,7 +45,8 @@ def summarize(turn: Turn) -> TurnSummary:
     ids = [each for each in found if each not in shown]
     if len(ids) > MOST_IDS:
         ids = [*ids[:MOST_IDS], f"(and {len(ids) - MOST_IDS} more)"]
-    facts = " | ".join([asked, *found[:MOST_IDS], *(_arguments(use) for use in worked)])
+    waiting = [as_json(use.arguments) for use in turn.uses() if use.waits]
+    facts = " | ".join([asked, *found[:MOST_IDS], *map(_arguments, worked), *waiting])
     return TurnSummary(asked=asked, calls=calls, ids=ids, answer=_cut(turn.answer, _ANSWER_CHARACTERS), facts=facts)
 
 
@@ -70,7 +71,9 @@ def _looks_like_id(word: str) -> bool:
 
 
 def _call(use: ToolUse) -> str:
-    ending = "" if use.succeeded else f" failed: {use.error_code or 'NOT_RUN'}"
+    ending = "" if use.succeeded else f" {use.without_success}"
+    if use.waits:  # whole, since only the same arguments collect its result
+        return f"{use.skill}({as_json(use.arguments)}){ending}"
     return f"{use.skill}({_arguments(use)}){ending}"
 
 

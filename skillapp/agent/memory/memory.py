@@ -36,6 +36,8 @@ class Memory(BaseModel):
     skills: list[str] = []
     """The skills that were used lately. A follow-up rarely has the words that would find them again."""
     awaited: PendingRequest | None = None
+    waiting: dict[str, str] = {}
+    """The identity of each call that has no result yet -> the idempotency key that it was made with, if any."""
     hidden: list[str] = []
     """Secret values of earlier turns, which a later answer may repeat and the log must not hold."""
 
@@ -78,6 +80,7 @@ class Memory(BaseModel):
             known += [
                 self.last.message,
                 *([use.arguments, use.data, use.extra] for use in self.last.uses() if use.succeeded),
+                *(use.arguments for use in self.last.uses() if use.waits),
             ]
         return [*known, self.awaited.request] if self.awaited else known
 
@@ -112,6 +115,6 @@ def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
 
 
 def _result_in_words(use: ToolUse) -> str:
-    ending = f"gave {as_json(compact(use.data)[0])}" if use.succeeded else f"failed: {use.error_code or 'NOT_RUN'}"
+    ending = f"gave {as_json(compact(use.data)[0])}" if use.succeeded else use.without_success
     beside = f" and {as_json(compact(use.extra)[0])}" if use.extra else ""
     return f"{use.skill} with {as_json(use.arguments)} {ending}{beside}"

@@ -20,6 +20,13 @@ class ToolUse(BaseModel):
     built_in: bool = False
     """Whether it calls one of the console's own tools, and not a skill."""
     echo: Json = {}
+    stored_call: str = ""
+    """The id of its stored call, if the user was asked to confirm it."""
+
+    @property
+    def waits(self) -> bool:
+        """It has neither succeeded nor failed yet: it waits for approval, or is still running."""
+        return bool(self.result and self.result["outcome"] is None)
 
     @property
     def succeeded(self) -> bool:
@@ -42,6 +49,13 @@ class ToolUse(BaseModel):
     @property
     def error_code(self) -> str:
         return self.result["error"]["code"] if self.result and self.result["error"] else ""
+
+    @property
+    def without_success(self) -> str:
+        """Says in a model's notes why there is no result."""
+        if self.result and self.waits:
+            return f"has no result yet: {self.error_code}, call_id {self.result['call_id']}. The same call collects it"
+        return f"failed: {self.error_code or 'NOT_RUN'}"
 
     def request(self) -> Json:
         function = {"name": self.skill or "unnamed", "arguments": as_json(self.arguments)}

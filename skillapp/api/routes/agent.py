@@ -65,7 +65,7 @@ class AgentStep(BaseModel):
 class AgentReply(ServedReply):
     answer: str
     steps: list[AgentStep] = Field(description="One for each reply of the model.")
-    stop_reason: Literal["answered", "max_steps", "repeated_call", "invalid_arguments", "model_error"]
+    stop_reason: Literal["answered", "max_steps", "repeated_call", "invalid_arguments", "model_error", "call_waiting"]
 
 
 class Session(BaseModel):

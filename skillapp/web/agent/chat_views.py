@@ -53,7 +53,8 @@ def say(request: PageRequest, chat_id: str) -> HttpResponse:
 @require_POST
 def decide(request: PageRequest, chat_id: str, number: str) -> HttpResponse:
     allowed = request.POST.get("allow") == "yes"
-    return _turn(request, current_runtime().wait(_chat(request, chat_id).decide(int(number), allowed=allowed)))
+    deciding = _chat(request, chat_id).decide(int(number), allowed=allowed, question=request.POST.get("question", ""))
+    return _turn(request, current_runtime().wait(deciding))
 
 
 @page(Right.CALL, anywhere=True)
