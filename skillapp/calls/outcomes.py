@@ -41,6 +41,14 @@ class Judgement:
     """It stands for `error` in the log of a workflow, whose team may not read another team's words."""
 
 
+class Waiting(Judgement):
+    """A workflow's run waits for a step, so its call has not ended. `data` is the envelope that its caller gets."""
+
+    @classmethod
+    def of(cls, status: int = 202, envelope: dict[str, Any] | None = None) -> "Waiting":
+        return cls(Outcome.REFUSED, envelope, status=status)
+
+
 def judge(reply: Reply, version: ServedVersion, fault_codes: Collection[str]) -> Judgement:
     spec = version.spec
     if reply.ending is Ending.ANSWERED:

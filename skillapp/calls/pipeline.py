@@ -24,7 +24,16 @@ from skillapp.calls.cancellation import Cancelled
 from skillapp.calls.files.keeping import FileStore
 from skillapp.calls.grace import GRACE, Overruns, grace_left
 from skillapp.calls.idempotency import Idempotency
-from skillapp.calls.outcomes import Judgement, console_fault, refused, repeatable, stopped, stopped_run, unfinished_run
+from skillapp.calls.outcomes import (
+    Judgement,
+    Waiting,
+    console_fault,
+    refused,
+    repeatable,
+    stopped,
+    stopped_run,
+    unfinished_run,
+)
 from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.rate_limits import RateLimits
 from skillapp.calls.request import Answer, CallRequest, envelope_of
@@ -107,6 +116,8 @@ class Pipeline:
         self.under_way[call.record.id] = call
         try:
             judgement = await self._judgement(call)
+            if type(judgement) is Waiting:  # it is stored, and is logged when it ends
+                return Answer(judgement.status, judgement.data, ran=True)
             answer = call.finish(judgement, self.flagger)
             if judgement.fall_back and call.version.spec.fallback:
                 answer = await self._fall_back(call) or answer
@@ -249,6 +260,7 @@ class Pipeline:
             return unfinished_run(call.version.spec, run_id, ran=call.ran)
         judgement = run.result()
         call.record, call.ran, call.extra = copy.record, copy.ran, copy.extra
+        call.started, call.deadline = copy.started, copy.deadline  # a run that has waited counts its earlier time
         return judgement
 
     async def _run_workflow(self, call: Call) -> Judgement:
@@ -260,7 +272,7 @@ class Pipeline:
         except Exception as error:
             call.ran = not isinstance(error, Refusal)
             raise
-        if call.cancellation.took_effect:
+        if call.cancellation.took_effect and type(judgement) is not Waiting:
             judgement = stopped_run(call.cancellation.by, judgement, ran=call.ran, safe=repeatable(call.version.spec))
             call.record.attempts.clear()
         return judgement

@@ -1,6 +1,7 @@
 """Runs a call of a workflow for the pipeline, and returns its judgement."""
 
 import logging
+import time
 import weakref
 from typing import Any
 
@@ -9,10 +10,10 @@ from skillapp.access.authorization import allowed
 from skillapp.calllog.masking import secret_names
 from skillapp.calllog.record import Source
 from skillapp.calls.call import Call
-from skillapp.calls.outcomes import Judgement
+from skillapp.calls.outcomes import Judgement, Waiting
 from skillapp.calls.payloads import encode_json
 from skillapp.calls.pipeline import Pipeline
-from skillapp.calls.request import Caller
+from skillapp.calls.request import Caller, Waits
 from skillapp.calls.routing import version_to_call
 from skillapp.catalog.scope import StepScope, with_grants
 from skillapp.catalog.snapshot import ServedVersion
@@ -40,15 +41,23 @@ class Engine:
         self._require_scope(call, caller)
         runs = UnstoredRuns() if call.request.source is Source.TEST else self._runs
         start = _start(call, plan, actor, caller)
-        run = await (runs.reopen(call, start) if call.request.resumes else runs.begin(call, start))
+        # A stored call's run may exist already: it has waited, or its process has stopped.
+        run = await (runs.reopen if call.request.resumes or call.request.claimed else runs.begin)(call, start)
+        call.started -= run.spent
+        call.deadline = min(call.deadline, max(call.started + call.version.spec.timeout, time.monotonic()))
         judgement = None
         try:
-            steps = StepCaller(pipeline, call, run, actor, Caller.model_validate(run.start.caller))
+            waits = call.request.waits or Waits(call.record.id)
+            steps = StepCaller(pipeline, call, run, actor, Caller.model_validate(run.start.caller), waits)
+            steps.began -= run.spent
             judgement = await Execution(plan, run, runs, steps).judgement()
+            if isinstance(judgement, Waiting):
+                return judgement
             judgement.unknown_effects = unknown_effects(run.tasks)
             judgement.files = _files_passed_on(run, judgement)
         finally:
-            await _end(runs, run, judgement)
+            if not isinstance(judgement, Waiting):
+                await _end(runs, run, judgement)
         ending = Ending.FAILED if judgement.error else Ending.ANSWERED
         call.note_attempt(Reply(ending, run_ms=steps.elapsed_ms), judgement, steps.began)
         return judgement

@@ -1,11 +1,11 @@
-"""One pass over a plan. A resume is another pass, in which each finished task gives its stored result."""
+"""One pass over a plan. After a wait or a resume comes another, in which each finished task gives its stored result."""
 
 import asyncio
 import json
 from collections.abc import Container, Iterator
 from typing import Any
 
-from skillapp.calllog.record import Outcome
+from skillapp.calllog.record import CANCELLED, Outcome
 from skillapp.calls.outcomes import Judgement, judge
 from skillapp.calls.payloads import require_within_limits
 from skillapp.errors import Refusal, Unavailable
@@ -25,13 +25,21 @@ class Execution:
         self._results: dict[str, Any] = {}
         self._scope: Scope = {"input": run.start.input, "steps": self._results}
         self._over = {step.id: asyncio.Event() for step in plan.steps}
-        self._failed: Task | None = None
+        self._failed = self._earlier_failure()
+        self._reported = -1
         self._bad_conditions: set[str] = set()
 
     async def judgement(self) -> Judgement:
+        self._report_progress("")
         async with asyncio.TaskGroup() as group:
             for step in self._plan.steps:
                 group.create_task(self._in_turn(step))
+        if waiting := next((key for key, task in self._run.tasks.items() if task.status == Status.WAITING), ""):
+            try:
+                if await self._must_wait(waiting):
+                    return await self._runs.suspend(self._run, self._call, self._steps.waits)
+            except Unavailable as error:
+                self._give_up(waiting, error.code, error.message)
         failed = self._failed or Task("")
         if self._failed is None:
             try:
@@ -40,13 +48,47 @@ class Execution:
                 fail_task(failed, "BAD_EXPRESSION", str(error))
         return failed_run(self._call, self._run, self._plan, failed)
 
+    def _earlier_failure(self) -> Task | None:
+        """Returns the step that stops the run, if one failed in an earlier pass or was refused while the run waited."""
+        optional = {step.id for step in self._plan.steps if step.given.optional}
+        failed = [
+            task for key, task in self._run.tasks.items() if self._has_failed(task) and step_of(key) not in optional
+        ]
+        return min(failed, key=lambda task: (task.error or {}).get("code") == CANCELLED, default=None)
+
+    def _has_failed(self, task: Task) -> bool:
+        return task.status in (Status.FAILED, Status.UNKNOWN) and task.tried_by == self._steps.waits.call_id
+
+    async def _must_wait(self, waiting: str) -> bool:
+        """A run that has failed withdraws the steps that wait for approval, and waits for those that are under way."""
+        cancellation = self._call.cancellation
+        if cancellation.by:
+            cancellation.took_effect = True
+            self._give_up(waiting, CANCELLED, "The run was cancelled.")
+        if self._failed is None:
+            return True
+        if cancellation.asked and not cancellation.by:  # the console is stopping, and the next one may go on
+            return False
+        return await self._runs.withdraw(self._run, self._steps.waits) and not cancellation.asked
+
+    def _give_up(self, key: str, code: str, message: str) -> None:
+        fail_task(task := Task(key), code, message)
+        self._failed = self._failed or task
+
+    def _report_progress(self, step_id: str) -> None:
+        done = sum(self._task(step.id).status in FINISHED for step in self._plan.steps)
+        if done > self._reported:
+            self._reported = done
+            self._steps.report_progress(done, len(self._plan.steps), step_id)
+
     async def _in_turn(self, step: Step) -> None:
         for earlier in step.waits_for:
             await self._over[earlier].wait()
         task = self._task(step.id)
         try:
-            if self._failed is None:
+            if self._failed is None and all(self._task(earlier).status in FINISHED for earlier in step.waits_for):
                 await self._do_step(step, task)
+                self._report_progress(step.id)
         except Unavailable as error:
             fail_task(task, error.code, error.message)
             self._failed = self._failed or task
@@ -98,17 +140,25 @@ class Execution:
             except Unavailable as error:
                 fail_task(task, error.code, error.message)
                 self._failed = self._failed or task
+            if task.status == Status.WAITING:  # it is still one of the `concurrency` items under way
+                return
 
     async def _call_once(self, step: Step, task: Task, scope: Scope) -> None:
+        if task.status == Status.WAITING and task.stored_call:
+            self._steps.keep_waiting(task)
+            return
+        if self._has_failed(task):
+            await self._settle(step, task)
+            return
         if task.undecided:
             fail_task(task, "DECISION_NEEDED", "It may have had its effect already.")
             task.status, self._failed = Status.UNKNOWN, self._failed or task
             return
-        if self._call.seconds_left < SHORTEST_STEP:
+        if self._call.seconds_left < SHORTEST_STEP and task.status != Status.WAITING:
             fail_task(task, "SKILL_TIMEOUT", "The run's time was up before it could start.", Outcome.TIMEOUT)
         else:
             await self._send(step, task, scope)
-        await self._settle(step, task)
+        await (self._runs.save(self._run, task) if task.status == Status.WAITING else self._settle(step, task))
 
     async def _send(self, step: Step, task: Task, scope: Scope) -> None:
         try:
@@ -131,8 +181,11 @@ class Execution:
             self._bad_conditions.add(task.key)
 
     async def _settle(self, step: Step, task: Task) -> None:
+        # A step that was stopped from outside has not failed, and whoever goes on with the run tries it again.
+        stopped = self._call.cancellation.took_effect
+        task.tried_by = "" if stopped else self._steps.waits.call_id
         # To go on without a step whose condition failed would be to guess the branch.
-        if task.status not in FINISHED and step.given.optional and task.key not in self._bad_conditions:
+        if task.status not in FINISHED and step.given.optional and not (stopped or task.key in self._bad_conditions):
             try:
                 task.result, task.status = self._default(step, whole=task.key == step.id), Status.DEFAULTED
             except BadExpression as error:

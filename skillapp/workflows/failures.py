@@ -4,7 +4,7 @@ from typing import Any
 
 from skillapp.access.actor import Actor
 from skillapp.calllog.masking import MASK
-from skillapp.calllog.record import FAULTY, RAN, Outcome, Source
+from skillapp.calllog.record import CANCELLED, FAULTY, RAN, Outcome, Source
 from skillapp.calls.call import Call
 from skillapp.calls.outcomes import DO_NOT_REPEAT, Judgement, repeatable
 from skillapp.config.message import Message
@@ -15,6 +15,7 @@ from skillapp.workflows.state import FINISHED, HeldRun, Status, Task
 STEP_FAILED = "STEP_FAILED"
 SHORTEST_STEP = 0.005
 """With less time than this, a step could only time out, and be blamed for it."""
+_NOT_APPROVED = ("APPROVAL_DENIED", "APPROVAL_EXPIRED", CANCELLED)
 
 
 def barred_step(step: str, workflow: str, actor: Actor) -> Forbidden:
@@ -42,7 +43,11 @@ def failed_run(call: Call, run: HeldRun, plan: Plan, task: Task) -> Judgement:
     """A step that answered or broke gives the run its outcome and code. One that never ran is the workflow's fault."""
     cause: dict[str, Any] = task.error or {}
     outcome, code = (Outcome(task.outcome), cause["code"]) if task.outcome in RAN else (Outcome.FAULT, STEP_FAILED)
-    if task.outcome != Outcome.DECLINED and call.seconds_left < SHORTEST_STEP:
+    reason = cause.get("cause") or cause["code"]
+    if task.outcome == Outcome.REFUSED and reason in (*_NOT_APPROVED, "APPROVAL_REQUIRED"):
+        # It is no fault of the workflow's, and its fallback would be a way round the approval.
+        outcome, code = Outcome.REFUSED, reason if reason in _NOT_APPROVED else STEP_FAILED
+    elif task.outcome != Outcome.DECLINED and call.seconds_left < SHORTEST_STEP:
         outcome, code = Outcome.TIMEOUT, "SKILL_TIMEOUT"
     elif outcome is Outcome.DECLINED and code in call.skill.fault_codes:
         outcome = Outcome.FAULT
@@ -58,7 +63,7 @@ def failed_run(call: Call, run: HeldRun, plan: Plan, task: Task) -> Judgement:
         "hint": _hint(call, run, task, safe),
         "fields": [],
         "step": task.key,
-        "cause": cause.get("cause") or cause["code"],
+        "cause": reason,
         "completed": completed,
         "run_id": run.id,
     }
@@ -70,12 +75,15 @@ def failed_run(call: Call, run: HeldRun, plan: Plan, task: Task) -> Judgement:
             "message": f"{subject} {code}: {MASK}",
             "hint": "",
         }
-    return Judgement(outcome, error=error, fall_back=safe and outcome in FAULTY, logged_error=logged)
+    asked = any(one.calls and one.calls[-1].get("waited") and one.status not in FINISHED for one in run.tasks.values())
+    return Judgement(outcome, error=error, fall_back=safe and outcome in FAULTY and not asked, logged_error=logged)
 
 
 def _hint(call: Call, run: HeldRun, task: Task, safe: bool) -> str:
     cause = task.error or {}
     own = cause["hint"] if task.outcome == Outcome.DECLINED or cause["code"] == "FORBIDDEN" else DO_NOT_REPEAT
+    if (cause.get("cause") or cause["code"]) in _NOT_APPROVED and not task.unknown_effects:
+        return "The workflow stopped at that step. Tell the user. Do not repeat it, or try another way to do the same."
     if safe or call.request.within or call.request.source is Source.TEST:
         return str(own)
     if any(one.undecided or (one.unknown_effects and one.status not in FINISHED) for one in run.tasks.values()):

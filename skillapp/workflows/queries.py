@@ -1,7 +1,6 @@
 """Finds stored runs, and deletes old ones."""
 
 import time
-from collections.abc import Iterator
 
 from django.db.models import Q, QuerySet
 
@@ -15,8 +14,6 @@ from skillapp.config.message import Message
 from skillapp.errors import NotFound
 from skillapp.models.fields import storable
 from skillapp.models.workflows import Resumption, Run
-from skillapp.workflows.state import FINISHED, Task
-from skillapp.workflows.storage import tasks_of
 
 _RUNS_PER_BATCH = 100
 
@@ -50,20 +47,11 @@ def list_runs(*, actor: Actor, workflow: str = "", status: str = "", before: str
     return runs.filter(Q(status=status) & ~lapsed) if status else runs
 
 
-def unfinished_runs(run: Run, path: str = "") -> Iterator[tuple[str, Run, dict[str, Task]]]:
-    """Yields the run and each unfinished inner run, with the prefix of its steps' names and its tasks."""
-    tasks = tasks_of(run)
-    yield path, run, tasks
-    for task in tasks.values():
-        inner = Run.objects.filter(pk=task.inner_run).first() if task.inner_run else None
-        if inner and task.status not in FINISHED:
-            yield from unfinished_runs(inner, f"{path}{task.key}/")
-
-
 def delete_expired_runs(*, now: float | None = None, seconds: float = 10) -> None:
-    """A run is deleted when its last call expires from the log."""
+    """A run is deleted when its last call expires from the log. One that waits is kept."""
     since, deadline = retention().calls_since(now or time.time()), time.monotonic() + seconds
     expired = Run.objects.filter(id__lt=new_call_id(since), held_until__lt=local_time(since))
+    expired = expired.exclude(status=Run.Status.WAITING)
     while time.monotonic() < deadline and (ids := list(expired.values_list("pk", flat=True)[:_RUNS_PER_BATCH])):
         Run.objects.filter(pk__in=ids).only("pk").delete()
         time.sleep(0.02)  # SQLite has no queue for its lock: the log's writer gets it only by finding it free

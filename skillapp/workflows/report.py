@@ -17,11 +17,10 @@ from skillapp.models.workflows import Run
 from skillapp.spec.diagnostics import Diagnostics
 from skillapp.spec.model import name_key
 from skillapp.spec.workflow.plan import Plan, Step, make_plan
-from skillapp.workflows.queries import unfinished_runs
 from skillapp.workflows.state import FINISHED, Start, Status, Task, item_key, step_of
-from skillapp.workflows.storage import start_of, tasks_of
+from skillapp.workflows.storage import start_of, tasks_of, unfinished_runs
 
-_WORST_FIRST = (Status.UNKNOWN, Status.FAILED, Status.RUNNING, Status.INTERRUPTED)
+_WORST_FIRST = (Status.UNKNOWN, Status.FAILED, Status.RUNNING, Status.WAITING, Status.INTERRUPTED)
 
 
 class StepCall(BaseModel):
@@ -31,6 +30,7 @@ class StepCall(BaseModel):
     latency_ms: float | None = None
     outcome: str | None = Field(None, description="Null while it runs, and if it was cut off.")
     attempts: list[dict[str, Any]] = []
+    waited: bool = Field(False, description="It, or a step within it, needed approval. The wait is not in its latency.")
 
 
 class StepReport(BaseModel):
@@ -191,7 +191,7 @@ class _View:
     def _status(self, task: Task) -> Status:
         if self.stopped and task.status == Status.RUNNING:
             return Status.UNKNOWN if task.undecided else Status.INTERRUPTED
-        return Status(task.status)
+        return Status.RUNNING if task.status == Status.WAITING and task.approved else Status(task.status)
 
     def _may_read(self, name: str) -> bool:
         """A grant lets a key have the workflow's output, and not all that the granted skill returned."""

@@ -5,29 +5,31 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from django.db.models import F
+from django.db.models import F, Q, QuerySet
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import allowed, authorize
 from skillapp.access.encryption import decrypt, encrypt
-from skillapp.calllog.record import TRIAL_SOURCES, Source
+from skillapp.calllog.record import TRIAL_SOURCES, Source, new_call_id
 from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Answer, Caller, CallRequest, envelope_of
+from skillapp.calls.waiting import store
 from skillapp.catalog.scope import StepScope
 from skillapp.catalog.snapshot import ServedVersion
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, Forbidden, Refusal
+from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
 from skillapp.models.workflows import Run
 from skillapp.releases.split import Reason
 from skillapp.workflows.failures import barred_step
 from skillapp.workflows.given_results import require_usable
-from skillapp.workflows.queries import get_run, unfinished_runs
+from skillapp.workflows.queries import get_run
 from skillapp.workflows.state import FINISHED, Status, Task, step_of, unknown_effects
-from skillapp.workflows.storage import StoredRuns, start_of, store_task, tasks_of
+from skillapp.workflows.storage import StoredRuns, note_resumption, start_of, store_task, tasks_of, unfinished_runs
 
 _LOOK_AGAIN_SECONDS = 0.1
 
@@ -63,6 +65,9 @@ async def resume_run(
     run = await _once_stopped(run, actor)
     if run.status == Run.Status.SUCCEEDED:
         return await in_thread(_answer_again, run)
+    if run.status == Run.Status.WAITING:
+        hint = Message("It goes on by itself once a person has decided.")
+        raise Conflict(Message("The run waits for an approval."), code="RUN_IN_PROGRESS", hint=hint)
     for decision in options.decisions.values():
         require_within_limits(decision.result, "The values of a decision's result", pipeline.limits)
     start, version = start_of(run), await pipeline.catalog.version(skill, run.version)
@@ -77,6 +82,7 @@ async def resume_run(
         Source(run.source) if run.source in TRIAL_SOURCES else Source.API,
         chosen=(version, Reason.PINNED),
         resumes=run.id,
+        call_id=new_call_id(),
     )
     await in_thread(_claim, run, options, runs.holder, actor)
     runs.leases.hold(run.id)
@@ -84,7 +90,7 @@ async def resume_run(
         answer = await pipeline.call_in_place(request)
     finally:
         runs.leases.let_go(run.id)
-        await in_thread(_release_claim, run)
+        await in_thread(_release_claim, run, request)
     answer.envelope["run_id"] = run.id
     return answer
 
@@ -144,7 +150,11 @@ def _claim(run: Run, options: ResumeOptions, holder: str, actor: Actor) -> None:
         # With `held_until`, a holder that has woken since we looked keeps its run.
         claims = run.claims if options.seen is None else options.seen
         unmoved = Run.objects.filter(pk=run.id, claims=claims, held_until=run.held_until, status=run.status)
-        if not unmoved.update(claims=F("claims") + 1, status=Run.Status.RUNNING, holder=holder, **Run.renewal()):
+        # The run of a stored call goes on by itself after a restart.
+        calls = Q(pk=run.id) | Q(pk__in=run.resumptions.values("pk"))
+        if _unfinished_calls().filter(calls).exists() or not unmoved.update(
+            claims=F("claims") + 1, status=Run.Status.RUNNING, holder=holder, **Run.renewal()
+        ):
             raise _in_progress()
         unfinished = list(unfinished_runs(run))
         _decide(unfinished, options.decisions, actor)
@@ -155,9 +165,17 @@ def _claim(run: Run, options: ResumeOptions, holder: str, actor: Actor) -> None:
         change.after = {"run": run.id, "decisions": decisions, "latest_versions": options.latest_versions}
 
 
-def _release_claim(run: Run) -> None:
-    """Restores the run's status if the pipeline refused the call before the engine took the run over."""
-    Run.objects.filter(pk=run.id, claims=run.claims + 1).update(status=run.state)
+def _release_claim(run: Run, request: CallRequest) -> None:
+    """Sets the run's status if the engine did not take it over: the call was refused, or needs approval itself."""
+    with store.turn():
+        waits = _unfinished_calls().filter(pk=request.call_id).exists()
+        untaken = Run.objects.filter(pk=run.id, claims=run.claims + 1)
+        if untaken.update(status=Run.Status.WAITING if waits else run.state) and waits:
+            note_resumption(request.call_id, run.id, request.actor.name)
+
+
+def _unfinished_calls() -> QuerySet[StoredCall]:
+    return StoredCall.objects.filter(has_steps=True).exclude(state=StoredCall.State.DONE)
 
 
 def _forget_versions(run: Run, tasks: dict[str, Task]) -> None:

@@ -6,11 +6,16 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from skillapp.calls.call import Call
+from skillapp.calls.outcomes import EFFECT_UNKNOWN, Judgement
+from skillapp.calls.request import Waits
+from skillapp.errors import Unavailable
 
 
 class Status(StrEnum):
     PENDING = "pending"
     RUNNING = "running"
+    WAITING = "waiting"
+    """The step, or one within it, waits for approval."""
     SUCCEEDED = "succeeded"
     SKIPPED = "skipped"
     DEFAULTED = "defaulted"
@@ -22,6 +27,7 @@ class Status(StrEnum):
 
 
 FINISHED = frozenset({Status.SUCCEEDED, Status.SKIPPED, Status.DEFAULTED})
+_KEPT_OF_AN_ATTEMPT = ("outcome", "code", "message", "start_ms", "run_ms")
 
 
 @dataclass
@@ -46,12 +52,33 @@ class Task:
     """Writes that may or may not have happened: its own key, or `key/step` for those of the workflow that it calls."""
     calls: list[dict[str, Any]] = field(default_factory=list)
     """`{id, version, at, latency_ms, outcome, attempts, skill, other_team}` each: one, and one more for each resume
-    that ran it. `skill` is the one that answered, which may be a fallback."""
+    that ran it. `skill` is the one that answered, which may be a fallback. `waited` marks one that waited."""
+    stored_call: str = ""
+    """The id of its latest call, if that needs approval and so runs on its own."""
+    approved: bool = False
+    """That call has been approved, and has not ended."""
+    collected_ms: float = 0
+    """How long that call took, until the run has counted it."""
+    tried_by: str = ""
+    """The outermost call that last tried it. A failure stands for that call, and only a resume tries again."""
     decision: dict[str, Any] | None = None
     """A person's decision on its write, as `{action, by}`."""
     hidden: list[str] = field(default_factory=list)
     secret_names: list[str] = field(default_factory=list)
     shows_payloads: bool = True
+
+    def take(self, envelope: dict[str, Any]) -> None:
+        """Takes the answer of its latest call."""
+        self.result, self.error, self.outcome = envelope["data"], envelope["error"], envelope["outcome"]
+        self.files = envelope.get("files", [])
+        self.calls[-1] |= {"outcome": self.outcome, "skill": envelope["skill"]}
+        self.unknown_effects = [f"{self.key}/{name}" for name in envelope.get("unknown_effects", ())]
+        if self.error is None:
+            self.status = Status.SUCCEEDED
+        elif EFFECT_UNKNOWN in self.error["hint"] and not self.inner_run:
+            self.status, self.unknown_effects = Status.UNKNOWN, [self.key]
+        else:
+            self.status = Status.FAILED
 
     @property
     def undecided(self) -> bool:
@@ -83,6 +110,10 @@ class Start:
     hidden: list[str]
     secret_names: list[str]
     shows_payloads: bool
+    waited_as: str = ""
+    """The call that the run was working for when it last waited."""
+    spent: float = 0
+    """The seconds that this call had taken by then."""
 
 
 @dataclass
@@ -91,6 +122,8 @@ class HeldRun:
     start: Start
     tasks: dict[str, Task] = field(default_factory=dict)
     claim: int = 1
+    spent: float = 0
+    """The seconds that its call took before this pass, without the waits."""
 
 
 class Runs(Protocol):
@@ -102,6 +135,12 @@ class Runs(Protocol):
         """Takes over the run that the call resumes. `start` serves if that was cut off before it was stored."""
 
     async def save(self, run: HeldRun, task: Task) -> None: ...
+
+    async def withdraw(self, run: HeldRun, waits: Waits) -> bool:
+        """Ends the steps of a failed run that wait for approval. Returns whether an approved one still runs."""
+
+    async def suspend(self, run: HeldRun, call: Call, waits: Waits) -> Judgement:
+        """Lets go of a run that waits, in place of `end`."""
 
     async def end(self, run: HeldRun, answer: dict[str, Any] | None) -> None:
         """`answer` is `{outcome, data, error}`, or None when the run was cut off."""
@@ -118,8 +157,18 @@ class UnstoredRuns:
     async def save(self, run: HeldRun, task: Task) -> None:
         pass
 
+    async def withdraw(self, run: HeldRun, waits: Waits) -> bool:
+        return False
+
+    async def suspend(self, run: HeldRun, call: Call, waits: Waits) -> Judgement:
+        raise Unavailable("A run that is not stored cannot wait.")
+
     async def end(self, run: HeldRun, answer: dict[str, Any] | None) -> None:
         pass
+
+
+def attempts_to_keep(attempts: list[dict[str, Any]], with_messages: bool) -> list[dict[str, Any]]:
+    return [{key: one[key] for key in _KEPT_OF_AN_ATTEMPT if with_messages or key != "message"} for one in attempts]
 
 
 def unknown_effects(tasks: Mapping[str, Task]) -> list[str]:

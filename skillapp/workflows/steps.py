@@ -2,25 +2,22 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import allowed
 from skillapp.calllog.masking import secret_names, secret_values
 from skillapp.calllog.record import TRIAL_SOURCES, Source, new_call_id
 from skillapp.calls.call import Call
-from skillapp.calls.outcomes import EFFECT_UNKNOWN, repeatable
+from skillapp.calls.outcomes import repeatable
 from skillapp.calls.pipeline import Pipeline
-from skillapp.calls.request import Answer, Caller, CallRequest
+from skillapp.calls.request import Answer, Caller, CallRequest, Waits
 from skillapp.calls.routing import version_to_call
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion
 from skillapp.errors import Conflict, Forbidden
 from skillapp.releases.split import Reason
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.workflow.plan import Step
-from skillapp.workflows.state import HeldRun, Status, Task
-
-_KEPT_OF_AN_ATTEMPT = ("outcome", "code", "message", "start_ms", "run_ms")
+from skillapp.workflows.state import HeldRun, Status, Task, attempts_to_keep
 
 
 @dataclass
@@ -30,6 +27,7 @@ class StepCaller:
     run: HeldRun
     actor: Actor
     caller: Caller
+    waits: Waits
     began: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -43,7 +41,10 @@ class StepCaller:
         """Marks the task as running, ready to be stored before its call. Raises a `Refusal`."""
         skill = self._skill(step)
         version, reason = await self._version(step, skill)
-        spec, outer, call_id = version.spec, self.call.request, new_call_id()
+        # A nested run that waited goes on under the same call, which has not been logged yet.
+        earlier = task.calls.pop() if task.status == Status.WAITING and task.tried_by == self.waits.call_id else {}
+        spec, outer, call_id = version.spec, self.call.request, earlier.get("id") or new_call_id()
+        task.stored_call, task.approved, task.tried_by = "", False, self.waits.call_id
         nested = spec.capabilities.has_steps
         resumes = task.inner_run if nested else ""
         task.status, task.error, task.outcome, task.unknown_effects = Status.RUNNING, None, "", []
@@ -51,7 +52,7 @@ class StepCaller:
         task.shows_payloads = self.call.logs_payloads and skill.log_payloads
         task.secret_names = sorted(secret_names(spec))
         task.hidden = list(secret_values(task.arguments, task.secret_names))
-        task.calls.append({"id": call_id, "version": version.number, "at": time.time()})
+        task.calls.append(earlier | {"id": call_id, "version": version.number, "at": time.time()})
         self._hide(task.hidden)
         # A pinned version is held to the rule for the caller's own pins, unless an operator granted the skill.
         # A grant names no version, so it stands neither for a second person's approval of one nor for another team's.
@@ -73,6 +74,7 @@ class StepCaller:
             within=(*outer.within, self.call.skill.name),
             workflow_version=self.call.version.number,
             resumes=resumes,
+            waits=self.waits if outer.can_wait else None,
             deadline=self.call.deadline,
             hidden=self.call.hidden_values(),
             log_payloads=self.call.logs_payloads,
@@ -82,19 +84,27 @@ class StepCaller:
 
     async def send(self, request: CallRequest, task: Task) -> None:
         answer = await self.pipeline.call_in_place(request)
-        envelope = answer.envelope
-        task.result, task.error, task.outcome = envelope["data"], envelope["error"], envelope["outcome"]
-        task.calls[-1] |= {"outcome": task.outcome, "attempts": _attempts(answer, task.shows_payloads)}
-        task.calls[-1] |= {"skill": envelope["skill"], "other_team": self._is_another_teams(answer)}
-        task.calls[-1]["latency_ms"] = round((time.time() - task.calls[-1]["at"]) * 1000, 3)
-        task.files = envelope.get("files", [])
-        task.unknown_effects = [f"{task.key}/{name}" for name in envelope.get("unknown_effects", ())]
-        if task.error is None:
-            task.status = Status.SUCCEEDED
-        elif EFFECT_UNKNOWN in task.error["hint"] and not task.inner_run:
-            task.status, task.unknown_effects = Status.UNKNOWN, [task.key]
-        else:
-            task.status = Status.FAILED
+        if answer.status == 202:
+            task.status, task.calls[-1]["waited"] = Status.WAITING, True
+            task.stored_call = request.call_id if request.call_id in self.waits.asked else ""
+            self.keep_waiting(task)
+            return
+        task.take(answer.envelope)
+        task.calls[-1] |= {
+            "attempts": attempts_to_keep(answer.record.attempts if answer.record else [], task.shows_payloads),
+            "other_team": self._is_another_teams(answer),
+            "latency_ms": round((time.time() - task.calls[-1]["at"]) * 1000, 3),
+        }
+
+    def keep_waiting(self, task: Task) -> None:
+        if task.stored_call:
+            self.waits.awaited.add(task.stored_call)
+
+    def report_progress(self, done: int, total: int, step: str) -> None:
+        # The pipeline gives the outermost run a copy of its call.
+        listed = self.pipeline.under_way.get(self.call.record.id, self.call)
+        listed.note_progress({"done": done, "total": total, "message": step})
+        self.call.progress = listed.progress
 
     def _is_another_teams(self, answer: Answer) -> bool:
         """An inner workflow of this team may pass on another team's error, which its own record then leaves out."""
@@ -137,8 +147,3 @@ class StepCaller:
     def _hide(self, values: list[str]) -> None:
         """What a step takes as a secret stays out of later steps' records, and of the workflow's own."""
         self.call.request.hidden = tuple(dict.fromkeys((*self.call.request.hidden, *values)))
-
-
-def _attempts(answer: Answer, with_messages: bool) -> list[dict[str, Any]]:
-    attempts = answer.record.attempts if answer.record else []
-    return [{key: one[key] for key in _KEPT_OF_AN_ATTEMPT if with_messages or key != "message"} for one in attempts]

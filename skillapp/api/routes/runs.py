@@ -68,7 +68,11 @@ def read_run(request: ApiRequest, run_id: str) -> RunReport:
     return report_of(get_run(run_id, actor=request.auth), current_runtime().snapshot, actor=request.auth)
 
 
-@router.post("/runs/{run_id}/resume", auth=ApiKey(Right.CALL, anywhere=True), response=ResumedEnvelope)
+@router.post(
+    "/runs/{run_id}/resume",
+    auth=ApiKey(Right.CALL, anywhere=True),
+    response={200: ResumedEnvelope, 202: ResumedEnvelope},
+)
 def resume_run(request: ApiRequest, run_id: str, body: Resume = AS_IT_BEGAN) -> JsonResponse:
     """Goes on where the run stopped. Finished steps never run again."""
     options = ResumeOptions(body.decisions, body.latest_versions, body.reason)

@@ -182,12 +182,16 @@ def annotations(spec: SkillSpec) -> Json:
 
 
 def for_model(envelope: Mapping[str, Any]) -> Json:
-    """The envelope without what is only of use to people: ids, versions and timings."""
+    """The envelope without what is only of use to people: ids, versions and timings.
+
+    A call that waits keeps its `state` and `call_id`.
+    """
     notes = {key: without_base64(envelope[key]) for key in NOTES if envelope.get(key)}
     if envelope["success"]:
         return {"success": True, "data": without_base64(envelope["data"]), **notes}
     error = {key: value for key, value in envelope["error"].items() if value or key == "retryable"}
-    return {"success": False, "error": error, **notes}
+    waiting = {key: envelope[key] for key in ("state", "call_id")} if envelope.get("state") else {}
+    return {"success": False, **waiting, "error": error, **notes}
 
 
 def _object(value: Any) -> Json:

@@ -18,6 +18,7 @@ from skillapp.workflows.state import FINISHED, Status
 STATUSES = {
     Status.PENDING: ("neutral", "circle-dashed", _("Not started")),
     Status.RUNNING: ("accent", "loader", _("Running")),
+    Status.WAITING: ("warn", "hourglass", _("Waits for approval")),
     Status.SUCCEEDED: ("good", "check", _("Succeeded")),
     Status.SKIPPED: ("neutral", "skip-forward", _("Skipped")),
     Status.DEFAULTED: ("info", "corner-down-right", _("Used its default")),
@@ -56,11 +57,13 @@ class StepRow:
 
 
 class Timeline:
-    """Places the steps of a run in time, leaving out the time that the run stood still before each resume."""
+    """Places the steps of a run in time, leaving out the time that the run stood still for an approval or a resume."""
 
     def __init__(self, run: RunReport) -> None:
         calls = [call for step in run.steps for one in (step, *(step.items or ())) for call in one.calls]
-        self._starts = [run.started_at, *(resume.at for resume in run.resumes)]
+        after_waits = [call.at for call in calls if call.waited]
+        self.waited = bool(after_waits)
+        self._starts = sorted([run.started_at, *(resume.at for resume in run.resumes), *after_waits])
         self._lengths = [
             max((_ms(start, call.at) + (call.latency_ms or 0) for call in calls if start <= call.at < end), default=0)
             for start, end in pairwise([*self._starts, timezone.now()])
@@ -86,7 +89,7 @@ class Timeline:
 
 
 def _length(step: StepReport, call: StepCall) -> float | None:
-    return _ms(call.at, timezone.now()) if step.status is Status.RUNNING else call.latency_ms
+    return _ms(call.at, timezone.now()) if step.status is Status.RUNNING and not call.waited else call.latency_ms
 
 
 def _note(row: StepRow) -> str:

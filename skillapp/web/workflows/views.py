@@ -15,6 +15,7 @@ from skillapp.access.actor import Right
 from skillapp.access.authorization import allowed
 from skillapp.access.teams import skills_allowed
 from skillapp.calls.payloads import read_json
+from skillapp.calls.waiting.decisions import awaiting_approval
 from skillapp.catalog.grants import for_agents_alone
 from skillapp.catalog.lookup import get_skill
 from skillapp.catalog.scope import StepScope
@@ -24,6 +25,7 @@ from skillapp.errors import Refusal
 from skillapp.health.links import CallLinks
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill, Version
+from skillapp.models.stored_calls import StoredCall
 from skillapp.models.workflows import Run
 from skillapp.runtime.current import current_runtime
 from skillapp.spec.model import SkillSpec
@@ -37,10 +39,11 @@ from skillapp.web.ui.ranges import Range
 from skillapp.web.workflows.graph import workflow_graph
 from skillapp.web.workflows.presenters import STATUSES, Timeline
 from skillapp.web.workflows.step_health import health_of_steps
-from skillapp.workflows.queries import get_run, list_runs, unfinished_runs
+from skillapp.workflows.queries import get_run, list_runs
 from skillapp.workflows.report import RunReport, plan_of_run, report_of, summary_of
 from skillapp.workflows.resuming import Decision, ResumeOptions, require_may_resume, require_steps_left
 from skillapp.workflows.state import FINISHED, Status
+from skillapp.workflows.storage import unfinished_runs
 
 
 class GrantsForm(ChangesForm):
@@ -88,7 +91,7 @@ def workflow_tab(request: PageRequest, name: str) -> HttpResponse:
         "page": runs,
         "runs": [summary_of(run) for run in runs],
         "status": status,
-        "statuses": [(value, STATUSES[Status(value)][2]) for value in Run.Status.values if value != "waiting"],
+        "statuses": [(value, STATUSES[Status(value)][2]) for value in Run.Status.values],
         "grants": GrantsForm(skill, version, may_change=allowed(request.actor, Right.OPERATE, skill)),
         "misleading": misleading_conditions(version.spec, Usable(_step_specs(plan, snapshot))),
     }
@@ -124,7 +127,9 @@ def resume(request: PageRequest, run_id: str) -> HttpResponse:
         answer = current_runtime().resume(run.id, _resume_options(request), actor=request.actor)
     except Refusal as refusal:
         return _run_page(request, get_run(run_id, actor=request.actor), refusal)
-    if error := answer.envelope["error"]:
+    if answer.status == 202:
+        messages.info(request, _("The run waits for an approval, and then goes on by itself."))
+    elif error := answer.envelope["error"]:
         messages.error(request, error["message"])
     else:
         messages.success(request, _("The run has finished."))
@@ -151,6 +156,7 @@ def _run_page(request: PageRequest, run: Run, refusal: Refusal | None = None) ->
         "parallel": any(len(stage) > 1 for stage in plan.stages),
         "finished": sum(step.status in FINISHED for step in report.steps),
         "stopped": report.status in (Run.Status.FAILED, Run.Status.INTERRUPTED),
+        "approvals": _approvals(run, request) if run.status == Run.Status.WAITING else [],
         "seen": run.claims,
         "can_view_all": allowed(request.actor, Right.VIEW),
         "outer": Run.objects.filter(skills_allowed(request.actor, Right.VIEW, "workflow"), pk=run.outer_id).exists()
@@ -194,6 +200,23 @@ def _result(name: str, text: str) -> Any:
 
 def _result_field(name: str) -> str:
     return f"decisions.{name}.result"
+
+
+def _approvals(run: Run, request: PageRequest) -> list[dict[str, Any]]:
+    """Lists the steps that wait, those of nested runs included. Only one that the reader may open has a `call_id`."""
+    steps = {
+        task.stored_call: path + key
+        for path, _run, tasks in unfinished_runs(run)
+        for key, task in tasks.items()
+        if task.status == Status.WAITING and task.stored_call
+    }
+    steps |= dict.fromkeys(run.resumptions.values_list("pk", flat=True), "")
+    pending = StoredCall.objects.filter(pk__in=steps, state=StoredCall.State.PENDING).order_by("pk")
+    readable = set(awaiting_approval(request.actor).filter(pk__in=steps).values_list("pk", flat=True))
+    return [
+        {"step": steps[call_id], "call_id": call_id if call_id in readable else "", "expires_at": due_at}
+        for call_id, due_at in pending.values_list("pk", "due_at")
+    ]
 
 
 def _given_by_hand(run: Run) -> list[str]:
