@@ -15,7 +15,7 @@ from skillapp.access.actor import Right
 from skillapp.access.authorization import allowed
 from skillapp.access.teams import skills_allowed
 from skillapp.calls.payloads import read_json
-from skillapp.calls.waiting.decisions import awaiting_approval
+from skillapp.calls.waiting.inbox import awaiting_approval
 from skillapp.catalog.grants import for_agents_alone
 from skillapp.catalog.lookup import get_skill
 from skillapp.catalog.scope import StepScope
