@@ -32,11 +32,13 @@ def weather(**fields):
     return skill_files("weather", parameters=parameters, **usual | fields)
 
 
-def refund(ledger):
+def refund(ledger, **fields):
     """It writes a line to the file `ledger` each time that it runs."""
     ledger.touch()
     parameters = {"order_id": ORDER_ID, "amount": {"type": "number", "description": "Dollars.", "default": 5}}
-    return skill_files("refund", REFUND.format(ledger=str(ledger)), parameters=parameters, description="Refunds it.")
+    return skill_files(
+        "refund", REFUND.format(ledger=str(ledger)), parameters=parameters, description="Refunds it.", **fields
+    )
 
 
 def crowd(count):
