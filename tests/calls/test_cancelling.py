@@ -60,7 +60,7 @@ def test_cancelling_a_workflow_stops_its_step_and_starts_no_other(console):
     ]
     console.publish("both", None, workflow={"steps": steps}, timeout=120)
     running = Running(console, "both")
-    eventually(lambda: any(call.progress for call in list(console.runtime.pipeline.under_way.values())))
+    eventually(lambda: any(c.progress and c.request.step for c in list(console.runtime.pipeline.under_way.values())))
     envelope = running.cancel().envelope
     assert (envelope["unknown_effects"], envelope["error"]["run_id"]) == (["first"], envelope["call_id"])
     assert set(Call.objects.values_list("skill", "outcome", "error_code")) == {
