@@ -16,6 +16,7 @@ from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.access.keys import create_key
 from skillapp.access.names import key_name_warnings, refuse_confusing_name
+from skillapp.access.oidc.options import tokens_are_on
 from skillapp.access.teams import skills_allowed
 from skillapp.agent.available_skills import AvailableSkills
 from skillapp.calllog.otlp.counts import read_arrivals, read_refused
@@ -84,6 +85,7 @@ def connect(request: PageRequest) -> HttpResponse:
         "install": f"npx skills add {shlex.quote(base)}",
         "public_index": snapshot.policy.public_index,
         "last_call": _last_mcp_call(request.actor),
+        "takes_tokens": tokens_are_on(),
     }
     return render(request, "discovery/connect.html", context | _key_step(request))
 

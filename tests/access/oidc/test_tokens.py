@@ -96,6 +96,7 @@ def test_each_door_says_where_to_get_a_token(provider, console):
             )
         assert http.options(where).headers["Access-Control-Allow-Origin"] == "*"
         assert http.get(f"{where}/other").status_code == 404
+    assert "needs only this address" in console.pages().get("/connect/").text
 
 
 def test_a_check_makes_no_query_and_no_request_and_its_memory_is_bounded(provider, console, api, monkeypatch):
