@@ -19,7 +19,7 @@ from skillapp.gates.replay.replay import last_replay
 from skillapp.gates.report import Report, Status
 from skillapp.models.catalog import Version
 
-Action = Literal["release", "activate", "decline"]
+Action = Literal["release", "activate", "approve", "decline"]
 
 
 class GateResult(BaseModel):
@@ -64,8 +64,12 @@ class Readiness:
         """Overriding a gate is not among them: that is done for one version, with a reason."""
         if not self._operates:
             return []
-        if self.who_can or self.unmet_gates or self.missing_secrets:
+        if self.who_can or self.missing_secrets:
             return ["decline"]
+        if self.unmet_gates:
+            # The gates call the version, which cannot run until it may have its secrets.
+            lacks_approval = self.version.spec.needs_approval and not self.version.approved_by
+            return ["approve", "decline"] if lacks_approval else ["decline"]
         return ["release", "activate", "decline"] if self.releasable else ["activate", "decline"]
 
     @cached_property

@@ -8,7 +8,7 @@ from tests.pages import form_values
 def test_the_page_sets_every_part_of_the_policy_and_it_holds_at_once(console):
     console.publish()
     admin = console.pages()
-    typed = dict.fromkeys(("strict_lint", "allow_builds", "public_index", "samples_removed"), "on") | {
+    typed = dict.fromkeys(("strict_lint", "second_person", "allow_builds", "public_index", "samples_removed"), "on") | {
         "required_gates": ["errors", "description"],
         "minimum_cases": 2,
         "replay_max_changed": 0.05,

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skillapp.access.policy_store import change_policy
+from skillapp.access.secrets import set_secret
 from skillapp.access.users import actor_of_user
 from skillapp.models.access import AuditEntry
 from skillapp.models.alerts import Delivery
@@ -78,6 +79,13 @@ def test_it_shows_who_published_each_version_why_it_waits_and_its_evidence(conso
     gated = waiting(ben)["echo"]
     assert gated["why"][1] == "It has not passed the required gates: errors."
     assert (gated["actions"], gated["gates"][0]["status"]) == (["decline"], "not run")
+
+    set_secret("TOKEN", "a-secret-value", actor=ADMIN)
+    publish(console, person("ana"), 2, effects="read", secrets=["TOKEN"])
+    assert waiting(ben)["echo"]["actions"] == ["approve", "decline"]
+    assert "/versions/approve/" in pages_of(console, "ben").get("/waiting/?skill=echo").text
+    ben.post("/skills/echo/approve", json={"version": waiting(ben)["echo"]["version"]}).raise_for_status()
+    assert waiting(ben)["echo"]["actions"] == ["decline"]
 
 
 def test_the_side_bar_has_it_with_a_count_only_under_the_policy(console, ben):

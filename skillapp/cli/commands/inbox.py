@@ -12,7 +12,12 @@ from skillapp.cli.waiting import print_diffs, print_versions
 app = typer.Typer()
 PANEL = "Release"
 
-_COMMANDS = {"release": "rollout start {} --auto", "activate": "activate {}", "decline": "decline {} --reason REASON"}
+_COMMANDS = {
+    "release": "rollout start {} --auto",
+    "activate": "activate {}",
+    "approve": "approve {}",
+    "decline": "decline {} --reason REASON",
+}
 
 
 @app.command(rich_help_panel=PANEL)
