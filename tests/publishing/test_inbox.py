@@ -250,6 +250,8 @@ def test_the_commands_work_on_a_console_elsewhere_and_on_the_home_folder(console
     assert "echo 1.0.0 -> 1.0.1\n  Published by ana. It waits for a second person.\n" in shown
     assert "+    return 1" in shown
     assert f"To release it: skill-console rollout start echo 1.0.1 --auto --url {console.url}" in shown
+    console.command("approve", "echo", "1.0.1", *remote, check=True)
+    assert Version.objects.get(number="1.0.1").approved_by == "reviewer"
     declined = console.command("decline", "echo", "1.0.1", "--reason", "No.", *remote)
     assert declined.stdout == "echo 1.0.1 was declined by reviewer.\n"
     assert json.loads(console.command("waiting", "--json").stdout)["versions"] == []

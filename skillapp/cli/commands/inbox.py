@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from skillapp.access.actor import Actor
-from skillapp.cli.output import AsJson, print_json
+from skillapp.cli.output import AsJson, Reason, print_json
 from skillapp.cli.publishing import print_line
 from skillapp.cli.remote import Key, Url, connect, route
 from skillapp.cli.waiting import print_diffs, print_versions
@@ -50,6 +50,25 @@ def waiting(
     else:
         print_versions(report)
         print_line(f"To read a diff: skill-console waiting SKILL{console.options}")
+
+
+@app.command(rich_help_panel=PANEL)
+def approve(
+    skill: str, version: str, reason: Reason = "", url: Url = "", key: Key = "", as_json: AsJson = False
+) -> None:
+    """Let a version have its secrets and folders, so that it can be tried before it serves."""
+
+    def here(actor: Actor) -> None:
+        from skillapp.catalog.lifecycle import approve_version
+
+        approve_version(skill, version, actor=actor, reason=reason)
+
+    body = {"version": version, "reason": reason}
+    connect(url, key).perform(here, "POST", route("skills", skill, "approve"), expect="secret_needs", json=body)
+    if as_json:
+        print_json({"skill": skill, "version": version, "approved": True})
+    else:
+        print_line(f"{skill} {version} may have its secrets and folders.")
 
 
 @app.command(rich_help_panel=PANEL)
