@@ -151,6 +151,13 @@ def test_takeovers_quote_the_logged_requests_of_the_same_team_alone(console, key
         assert "Do I need" not in reply.text
 
 
+def test_a_teams_key_runs_a_models_calls_of_its_own_skills_alone(console, keys):
+    send(keys[0], skill_files("refund")), send(keys[1], skill_files("faq"))
+    calls = [{"type": "tool_use", "id": name, "name": name, "input": {}} for name in ("refund", "faq")]
+    reply = keys[1].post("/tool-calls", json={"format": "anthropic", "calls": calls}).json()
+    assert [call["outcome"] for call in reply["calls"]] == ["refused", "ok"]
+
+
 def test_a_workflow_is_granted_no_other_teams_private_skill(console, keys):
     billing, support = keys
     send(billing, skill_files("refund") | skill_files("ledger", visibility="private"))

@@ -146,7 +146,9 @@ def list_tools(request: ApiRequest, given: Query[ToolsQuery]) -> ToolsReply:
     return ToolsReply(tools=found.tools, omitted=found.omitted)
 
 
-@router.post("/tool-calls", auth=ApiKey(Right.CALL), response=ToolCallsReply, summary="Run a model's tool calls")
+@router.post(
+    "/tool-calls", auth=ApiKey(Right.CALL, anywhere=True), response=ToolCallsReply, summary="Run a model's tool calls"
+)
 def call_tools(
     request: ApiRequest,
     body: ToolCalls,
