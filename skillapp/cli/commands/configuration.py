@@ -103,7 +103,7 @@ def _send(verb: str, file: typer.FileBinaryRead, url: str, key: str, as_json: bo
     from skillapp.operations.configuration.report import FILE_BYTES, ApplyOptions, require_small
     from skillapp.spec.parsing.yaml_document import decode
 
-    content, name = file.read(FILE_BYTES + 1), str(file.name)
+    content, name = file.read(FILE_BYTES + 1), str(getattr(file, "name", "<stdin>"))
     require_small(len(content), name)
     decode(content, name)
 

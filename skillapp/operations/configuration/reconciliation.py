@@ -28,6 +28,8 @@ from skillapp.spec.diagnostics import Diagnostics, did_you_mean, has_errors
 APPLIED = "Applied from "
 """It begins the reason of each audit entry, which is how a later apply tells its own changes from an operator's."""
 NOT_LISTED = Message("The file does not have it. Only --prune removes.")
+MANY_CHANGES = 300
+"""An apply of this many takes seconds, in which nothing else can write to SQLite."""
 _MOST_SUGGESTIONS = 20
 
 
@@ -160,6 +162,13 @@ class Reconciliation:
                 " begin it with `team: {team}`.",
                 team=self.team,
                 names=names,
+            )
+            warnings.append(message)
+        if self.only_plans and len(self.changes) > MANY_CHANGES:
+            message = Message(
+                "While {count:,} changes are applied, other changes wait, and on SQLite so do calls."
+                " Choose a quiet time, or apply a part at a time.",
+                count=len(self.changes),
             )
             warnings.append(message)
         return ConfigurationPlan(changes=self.changes, held=self.held, warnings=warnings)

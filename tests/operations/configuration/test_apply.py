@@ -7,6 +7,7 @@ import pytest
 import yaml
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from typer.testing import CliRunner
 
 from skillapp.access.actor import Actor, Role
 from skillapp.access.policy_store import read_policy
@@ -14,11 +15,12 @@ from skillapp.access.secrets import read_secrets, set_secret
 from skillapp.access.teams import members_of, team_names, team_of_skill
 from skillapp.catalog import lifecycle
 from skillapp.catalog.skill_settings import configure_skill
+from skillapp.cli.main import app
 from skillapp.models.access import AuditEntry
 from skillapp.models.alerts import AlertRule, Channel
 from skillapp.models.catalog import Skill
 from skillapp.monitoring.alerts.channels import create_channel, target_of
-from tests.console import ADMIN, run_command
+from tests.console import ADMIN
 from tests.operations.configuration.files import (
     HOOK,
     SIGNING,
@@ -267,22 +269,29 @@ def test_a_plan_makes_no_query_for_each_skill(console):
     assert queries(["a", "b"]) == queries([f"s{number}" for number in range(12)])
 
 
-def test_the_commands_work_on_the_home_folder_and_at_a_url(shop, tmp_path):
-    file, remote = tmp_path / "console.yaml", ["--url", shop.url, "--key", shop.key()]
-    assert shop.command("config", "export", "-o", file).returncode == 0
-    assert file.read_text().startswith("# yaml-language-server: $schema=")
-    assert run_command("config", "export", *remote).stdout == file.read_text()
-    same = shop.command("plan", file, "--json")
-    assert (same.returncode, json.loads(same.stdout)) == (0, {"changes": []})
+def test_a_plan_warns_that_a_long_apply_keeps_others_waiting(shop, monkeypatch):
+    assert plan(WHOLE).warnings == []
+    monkeypatch.setattr("skillapp.operations.configuration.reconciliation.MANY_CHANGES", 5)
+    assert "other changes wait" in plan(WHOLE).warnings[0]
 
-    changed = file.read_text().replace("refund: {}", "refund: {timeout: 5}")
-    planned = run_command("plan", "-", *remote, input=changed)
-    assert (planned.returncode, planned.stdout) == (
-        3,
-        "~ skill refund\n    timeout: (default) -> 5\n\n1 change to apply.\n",
-    )
-    wrong = run_command("apply", "-", "--json", *remote, input=changed.replace("timeout", "timout"))
-    assert (wrong.returncode, json.loads(wrong.stdout)["error"]["code"]) == (1, "INVALID_CONFIGURATION")
-    assert run_command("apply", "-", *remote, input=changed).stdout.endswith("Applied 1 change.\n")
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_the_commands_work_on_the_home_folder_and_at_a_url(shop, tmp_path, remote):
+    file, where = tmp_path / "console.yaml", ["--url", shop.url, "--key", shop.key()] if remote else []
+
+    def run(*words, given=None):
+        result = CliRunner().invoke(app, [*map(str, words), *where], input=given)
+        return result.exit_code, result.stdout
+
+    assert run("config", "export", "-o", file) == (0, "")
+    assert run("config", "export") == (0, file.read_text()) == (0, export().decode())
+    assert file.read_text().startswith("# yaml-language-server: $schema=")
+    assert run("plan", file, "--json") == (0, '{\n  "changes": []\n}\n')
+
+    file.write_text(file.read_text().replace("refund: {}", "refund: {timeout: 5}"))
+    assert run("plan", file) == (3, "~ skill refund\n    timeout: (default) -> 5\n\n1 change to apply.\n")
+    code, printed = run("apply", "-", "--json", given=file.read_text().replace("timeout", "timout"))
+    assert (code, json.loads(printed)["error"]["code"]) == (1, "INVALID_CONFIGURATION")
+    assert run("apply", file)[1].endswith("Applied 1 change.\n")
     assert skill("refund").overrides == {"timeout": 5}
-    assert "skills" in json.loads(run_command("config", "schema", *remote).stdout)["properties"]
+    assert "skills" in json.loads(run("config", "schema")[1])["properties"]
