@@ -49,6 +49,17 @@ def describe_state(version: Version, state: VersionState) -> str:
     return joined(said[state], serving)
 
 
+def note_on_known_files(version: Version, state: VersionState) -> str:
+    """Says what became of the version whose files were published again, or "" if it takes every call."""
+    said = Message("These are the files of {number}.", number=version.number)
+    if state != "stable":
+        return joined(said, describe_state(version, state))
+    running = Rollout.objects.filter(stable=version, state=Rollout.State.RUNNING)
+    if (canary := running.values_list("canary__number", flat=True).first()) is None:
+        return ""
+    return joined(said, Message("It is the stable version, but {number} is being released.", number=canary))
+
+
 def require_new_reason(version: Version, reason: str) -> None:
     """A job that is run again gives the reason that it gave before, so only a new one brings a version back."""
     earlier = entries_of_skill(version.skill.name).filter(

@@ -65,7 +65,7 @@ class Follower:
         self.followed = [
             Followed(skill.name, skill.version, "stable" if skill.stable else "waiting")
             for skill in report.skills
-            if skill.version and not skill.errors and not (skill.stable and skill.status == "unchanged")
+            if skill.version and not skill.errors
         ]
 
     def run(self) -> Exit:
@@ -120,6 +120,8 @@ class Follower:
         if first and status.state == "canary" and status.rollout:
             warn_of_other_settings(status.rollout, request.settings)
         each.result, each.message = self._result(status)
+        if first and status.rollout and status.rollout.state != "running":
+            each.events_told = len(status.rollout.timeline)
         if request.wait:
             self._tell(each, status)
 

@@ -14,7 +14,7 @@ from skillapp.access.teams import team_of_skill
 from skillapp.catalog.dependents import check_dependents, stranded_workflows
 from skillapp.catalog.lifecycle import activate_version, retire_skill
 from skillapp.catalog.validation import Check, Validator, in_tree
-from skillapp.catalog.version_state import describe_state, state_of
+from skillapp.catalog.version_state import note_on_known_files, state_of
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message, joined
 from skillapp.errors import Forbidden, Refusal
@@ -229,9 +229,7 @@ class Publisher:
                 self._unannounced += [] if version else [stored]
                 self._activate_or_explain(stored, result, actor)
                 result.state = "stable" if result.stable else state_of(stored)
-                if version and not result.stable:
-                    said = Message("These are the files of {number}.", number=stored.number)
-                    result.note = joined(said, describe_state(stored, result.state))
+                result.note = note_on_known_files(stored, result.state) if version else ""
         except Unloadable as error:
             result.problems += in_tree(found, error.problems)
         result.problems[:0] = [] if result.status == "refused" else in_tree(found, notices)

@@ -62,7 +62,7 @@ def failing_step():
 
 def test_one_command_takes_a_change_into_service_and_repeating_it_changes_nothing(console, command, publish, meanwhile):
     assert publish(command, 1, "--wait").outcome == (0, "stable")
-    assert publish(command, 1, "--wait").outcome == (0,)
+    assert publish(command, 1, "--wait").outcome == (0, "stable")
     assert publish(command, 2, f"--timeout 0 --steps 10,50 {QUICK}").outcome == (3, "releasing")
     entries = AuditEntry.objects.count()
     again = publish(command, 2, "--manual")

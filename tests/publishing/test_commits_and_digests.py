@@ -112,3 +112,6 @@ def test_older_files_are_told_which_version_they_are_and_whether_it_serves(conso
     assert "files of 1.0.0. Another version has taken the place of 1.0.0. 1.0.1 is the stable version." in said(1)
     assert said(2).startswith("unchanged echo 1.0.1\n")
     assert "files of 1.0.2. 1.0.2 was rolled back. 1.0.1 is the stable version." in said(3)
+    assert "These are" not in said(2)
+    invoke("rollout start echo 1.0.0")
+    assert "It is the stable version, but 1.0.0 is being released." in said(2)
