@@ -33,7 +33,7 @@ OPEN = {
     "api/v1/openapi.json",
 }
 BEHIND_A_KEY = {
-    "metrics": Right.VIEW,
+    "metrics": Right.MONITOR,
     ".well-known/agent-skills/index.json": Right.FIND,
     ".well-known/agent-skills/<slug:name>.zip": Right.FIND,
     ".well-known/agent-skills/<slug:name>/<path:file>": Right.FIND,
