@@ -48,6 +48,9 @@ from skillapp.releases.split import Reason
 
 logger = logging.getLogger(__name__)
 
+_LONG_ENOUGH_TO_LEAVE = 0.1
+"""Asking whether the caller is still there costs a task, which a call quicker than these seconds is spared."""
+
 RunWorkflow = Callable[["Pipeline", Call], Awaitable[Judgement]]
 
 
@@ -121,6 +124,8 @@ class Pipeline:
             answer = call.finish(judgement, self.flagger)
             if judgement.fall_back and call.version.spec.fallback:
                 answer = await self._fall_back(call) or answer
+            if time.monotonic() - call.started > _LONG_ENOUGH_TO_LEAVE and answer.ran:
+                call.record.caller_left = await _caller_left(call.request)
         except Exception as error:
             _report(error, call)
             judgement, answer = None, _bare_fault(call)
@@ -329,6 +334,13 @@ def _slot_request(call: Call, window: StartWindow) -> SlotRequest:
         start_by=window.leave_queue_by,
         connection=window.connection,
     )
+
+
+async def _caller_left(request: CallRequest) -> bool:
+    """A step answers its workflow, and a gate goes on without whoever started it."""
+    if request.connection is None or request.within or request.source is Source.TEST:
+        return False
+    return await request.connection.has_left()
 
 
 def _stopped(call: Call) -> Judgement:

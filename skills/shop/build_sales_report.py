@@ -8,9 +8,7 @@ from skillapp.sdk import BaseSkill, progress, register_skill
 
 
 class Input(BaseModel):
-    seconds: float = Field(
-        10, ge=0, le=600, description="How long the report takes. The sample only pretends to be slow.", examples=[0]
-    )
+    seconds: float = Field(10, ge=0, le=600, description="Seconds that the sample pretends to work for.", examples=[0])
 
 
 class Output(BaseModel):
@@ -24,9 +22,8 @@ class Output(BaseModel):
 class BuildSalesReport(BaseSkill):
     name = "build_sales_report"
     description = (
-        "Builds the shop's sales report: its revenue in all and by category. It is slow, and reports its progress. Use "
-        "when staff ask for sales totals or revenue. Do not use for one customer's orders (use search_orders). Sample "
-        "data, made up."
+        "Builds the shop's sales report: revenue, in all and by category. Slow; it reports its progress. Use when "
+        "staff ask for sales figures or revenue. Do not use for one customer's purchases. Sample data, made up."
     )
     version = "1.0.0"
     group = "Shop"
@@ -39,7 +36,8 @@ class BuildSalesReport(BaseSkill):
     exceptions = []
     examples = [
         {"user": "Build the sales report", "actions": [{"skill": "build_sales_report", "parameters": {"seconds": 0}}]},
-        "How much revenue has the shop made?",
+        "Total revenue so far, please",
+        "Sales figures for the management meeting",
         "Which category earns the most revenue?",
         "生成销售营收报表",
     ]

@@ -1,5 +1,6 @@
 """Long calls are listed with their progress, can be cancelled, and end in a defined way when their server stops."""
 
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -166,6 +167,28 @@ def test_an_async_call_has_its_whole_timeout_after_its_wait_for_a_slot(console, 
         held.go.set()
         assert result(api, call_id)["outcome"] == "ok"
     assert call.deadline > deadline
+
+
+def test_the_log_says_that_a_caller_left_before_its_answer(console, held, monkeypatch):
+    monkeypatch.setattr("skillapp.calls.pipeline._LONG_ENOUGH_TO_LEAVE", 0)
+    held.publish("report")
+    api, pages = console.api(), console.pages()
+    body = b'{"arguments": {"text": "left"}}'
+    head = f"POST /api/v1/skills/report/invoke HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
+    with socket.create_connection((api.base_url.host, api.base_url.port)) as client:
+        client.sendall(f"{head}Authorization: {api.headers['authorization']}\r\n\r\n".encode() + body)
+        eventually(lambda: held.runs("left"))
+        client.shutdown(socket.SHUT_WR)
+        assert client.recv(1) == b""
+    held.go.set()
+    left = eventually(Call.objects.first).id
+    stayed = invoke(api, "report").json()["call_id"]
+    logged = {call["id"]: (call["outcome"], call["caller_left"]) for call in api.get("/calls").json()["items"]}
+    assert logged == {left: ("ok", True), stayed: ("ok", False)}
+    assert [call["id"] for call in api.get("/calls", params={"caller_left": True}).json()["items"]] == [left]
+    assert ["never got this answer" in pages.get(f"/calls/{each}/").text for each in (left, stayed)] == [True, False]
+    assert pages.get("/calls/").text.count("Caller left") == 1
+    assert stayed not in pages.get("/calls/?caller_left=true").text
 
 
 def test_a_graceful_stop_ends_a_write_and_leaves_a_read_to_the_next_server_at_once(console, held, monkeypatch):
