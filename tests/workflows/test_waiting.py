@@ -6,8 +6,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from skillapp.access.users import actor_of_user
 from skillapp.calls.waiting import admission
 from skillapp.catalog.lifecycle import disable_skill
+from skillapp.catalog.skill_settings import configure_skill
 from skillapp.models.calls import Call
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.workflows import Run
@@ -251,3 +253,43 @@ def test_after_a_crash_a_stored_run_goes_on_or_ends_by_its_record(console, agent
     assert (result(agent, run_id)["error"] or {}).get("code") == code
     assert (Call.objects.filter(step="look").count(), Call.objects.filter(step="tell").count()) == (1, code is None)
     assert Call.objects.get(id=step_id).error_code == "CALL_CANCELLED"
+
+
+def test_a_run_that_fails_lets_an_approved_step_finish(console, agent, operator, tmp_path):
+    gate = tmp_path / "gate"
+    code = (
+        f"import os, time\ndef run(params):\n    while not os.path.exists({str(gate)!r}):\n        time.sleep(0.02)\n"
+    )
+    console.publish("slow", code, approval=True, timeout=120)
+    flow(console, [step("slow", "slow"), step("pay", "guarded"), step("after", needs=["slow"])], timeout=120)
+    run_id = invoke(agent)["call_id"]
+    slow, pay = (StoredCall.objects.get(skill=skill).pk for skill in ("slow", "guarded"))
+    decide(operator, slow)
+    eventually(lambda: StoredCall.objects.get(pk=slow).begun)
+    decide(operator, pay, "deny")
+    eventually(lambda: StoredCall.objects.get(pk=run_id).suspended_claim == 2)
+    assert (invoke(agent)["state"], statuses(agent, run_id)["slow"]) == ("running", "running")
+
+    gate.touch()
+
+    error = result(agent, run_id)["error"]
+    assert (error["code"], error["completed"]) == ("APPROVAL_DENIED", ["slow"])
+    assert statuses(agent, run_id) == {"slow": "succeeded", "pay": "failed", "after": "pending"}
+
+
+def test_another_teams_step_runs_on_the_grant_and_shows_the_workflows_team_nothing(console, agent):
+    flow(console, [step("pay", "guarded", fail="decline")])
+    console.team("shop", "flow")
+    console.team("billing", "guarded")
+    configure_skill("flow", actor=ADMIN, grants=["guarded"])
+    ana = console.member("ana", shop="operator")
+    run_id, [step_id] = console.call("flow", actor=actor_of_user(ana))["call_id"], pending()
+    page = console.pages(ana).get(f"/runs/{run_id}/").text
+    assert "Step pay waits for approval" in page
+    assert f"/approvals/{step_id}/" not in page
+
+    decide(console.api("operator"), step_id)
+
+    logged_call = eventually(lambda: Call.objects.filter(id=run_id).first())
+    assert logged_call.error_code == "NO_SUCH"
+    assert "No such thing" not in str(logged_call.error) + console.pages(ana).get(f"/runs/{run_id}/").text
