@@ -9,8 +9,8 @@ from skillapp.calls.waiting import store
 from skillapp.calls.waiting.admission import row_of
 from skillapp.calls.waiting.answers import answer_of
 from skillapp.models.calls import Call as LoggedCall
-from skillapp.models.catalog import Skill
 from skillapp.models.stored_calls import StoredCall
+from skillapp.models.teams import SkillTeam
 from skillapp.models.workflows import Run
 from skillapp.workflows.failures import fail_task
 from skillapp.workflows.state import Status, Task, attempts_to_keep
@@ -47,7 +47,7 @@ def _collect(run: Run, task: Task) -> None:
     logged = LoggedCall.objects.filter(id=task.stored_call).first()
     if stored:
         task.take(envelope := answer_of(stored).envelope)
-        teams = dict(Skill.objects.filter(name__in=[run.workflow, envelope["skill"]]).values_list("name", "owner"))
+        teams = dict(SkillTeam.objects.filter(skill__in=[run.workflow, envelope["skill"]]).values_list("skill", "team"))
         team, passed_on = teams.get(run.workflow), logged is not None and logged.error != task.error
         task.collected_ms = envelope["latency_ms"] or 0
         task.calls[-1] |= {

@@ -18,7 +18,7 @@ from skillapp.workflows.state import FINISHED, Status
 STATUSES = {
     Status.PENDING: ("neutral", "circle-dashed", _("Not started")),
     Status.RUNNING: ("accent", "loader", _("Running")),
-    Status.WAITING: ("warn", "hourglass", _("Waits for approval")),
+    Status.WAITING: ("warn", "hourglass", _("Waiting")),
     Status.SUCCEEDED: ("good", "check", _("Succeeded")),
     Status.SKIPPED: ("neutral", "skip-forward", _("Skipped")),
     Status.DEFAULTED: ("info", "corner-down-right", _("Used its default")),
