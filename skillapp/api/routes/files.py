@@ -32,15 +32,14 @@ class Link(BaseModel):
 
 
 @router.get("/files/{file_id}", auth=_READER)
-@router.api_operation(["HEAD"], "/files/{file_id}", auth=_READER, include_in_schema=False)
 def download_file(request: ApiRequest, file_id: str, signature: str = _SIGNATURE) -> HttpResponseBase:
     """The bytes of a file that a call returned, for the key that made the call, or one that may read its payloads."""
     by_link = request.auth is _BY_LINK
     return download(request, get_linked_file(file_id, signature) if by_link else get_file(file_id, actor=request.auth))
 
 
-@router.post("/files/{file_id}/link", auth=ApiKey(Right.FIND), response=Link)
-def create_link(request: ApiRequest, file_id: str) -> Link:
+@router.get("/files/{file_id}/link", auth=ApiKey(Right.FIND), response=Link)
+def get_link(request: ApiRequest, file_id: str) -> Link:
     """An address that needs no key for 15 minutes, to hand to an end user or to another service."""
     url, expires_at = sign_link(file_id, actor=request.auth)
     return Link(url=url, expires_at=expires_at)

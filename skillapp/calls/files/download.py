@@ -15,7 +15,7 @@ _RUNS_IF_LINKED = ("javascript", "ecmascript", "jscript", "livescript", "text/cs
 
 
 def download(request: HttpRequest, file: StoredFile) -> StreamingHttpResponse:
-    chunks = iter(()) if request.method == "HEAD" else chunks_of(file)
+    chunks = chunks_of(file)
     # Read before any header is sent, so that a changed secret key gives an error and not a broken download.
     first = list(islice(chunks, 1))
     # A page's policy trusts scripts and styles from the console's address, even those sent as downloads.

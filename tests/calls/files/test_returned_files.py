@@ -65,7 +65,7 @@ def test_files_anywhere_in_a_result_become_descriptions_whose_addresses_give_the
     assert (type(data["folder"]), data["named"]) == (str, "a/b")
     assert all(re.fullmatch(rf"{console.url}/api/v1/files/\w+", file["url"]) for file in files)
     assert [api.get(file["url"]).content for file in files] == [PNG, b"x,y", eval(large), b""]
-    disposition = api.head(data["c"]["url"]).headers["content-disposition"]
+    disposition = api.get(data["c"]["url"]).headers["content-disposition"]
     assert disposition == "attachment; filename*=utf-8''%E6%8A%A5%E5%91%8A%20%221%22.pdf"
     assert Call.objects.get(id=answer["call_id"]).result == data
     assert not any(b"PNG" in bytes(chunk.sealed)[:40] for chunk in FileChunk.objects.all())
@@ -112,7 +112,7 @@ def test_a_file_is_for_its_caller_and_for_those_who_may_read_its_payloads(consol
     readers = [api, console.api(None), console.api("agent"), console.api("viewer", team="other")]
     readers += [viewer := console.api("viewer", team="billing")]
     assert [reader.get(url).status_code for reader in readers] == [200, 401, 404, 404, 200]
-    assert readers[2].post(f"{url}/link").status_code == 404
+    assert readers[2].get(f"{url}/link").status_code == 404
     pages = console.pages("viewer")
     download = re.search(r'href="(/files/\w+/)"', shown := pages.get(page).text)[1]
     assert "a,b" in shown
@@ -131,14 +131,14 @@ def test_a_file_is_for_its_caller_and_for_those_who_may_read_its_payloads(consol
 
 def test_a_signed_link_needs_no_key_for_a_while_and_is_of_no_use_from_the_log(console, api, monkeypatch):
     first, second = (file["url"] for file in make(api, "[b'one', b'two']")["data"])
-    link, nobody = api.post(f"{first}/link").json()["url"], console.api(None)
+    link, nobody = api.get(f"{first}/link").json()["url"], console.api(None)
     assert nobody.get(link).content == b"one"
     altered = [link.replace(first, second), link.replace("=", "=9"), f"{first}?file_signature=é"]
     assert [nobody.get(each).status_code for each in altered] == [403] * 3
     logged = Call.objects.get(id=make(api, repr(link))["call_id"])
     assert link[-32:] not in json.dumps([logged.arguments, logged.result])
     monkeypatch.setattr(reading, "LINK_SECONDS", -1)
-    lapsed = api.post(f"{first}/link").json()["url"]
+    lapsed = api.get(f"{first}/link").json()["url"]
     assert nobody.get(lapsed).json()["error"]["code"] == "LINK_EXPIRED"
     assert api.get(lapsed).content == b"one"
 

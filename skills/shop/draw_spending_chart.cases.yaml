@@ -9,4 +9,4 @@
   arguments: {by: day}
   user_id: customer-9
   expect:
-    result: {chart: null}
+    code: NOTHING_SPENT
