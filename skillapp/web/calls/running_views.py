@@ -63,10 +63,10 @@ def cancel(request: PageRequest, call_id: str) -> HttpResponseBase:
     may_write = stored.state == StoredCall.State.RUNNING and after_effect(stored) == EFFECT_UNKNOWN
     reason = confirm(
         request,
-        _("Cancel this call to %(skill)s?") % {"skill": stored.skill},
-        _("It is stopped, and %(caller)s is told that it was cancelled.") % {"caller": stored.caller},
+        _("Stop this call to %(skill)s?") % {"skill": stored.skill},
+        _("Its caller, %(caller)s, is told that it was cancelled.") % {"caller": stored.caller},
         warnings=[_("This skill may write. What it has done so far is not undone.")] if may_write else [],
-        label=_("Cancel the call"),
+        label=_("Stop the call"),
         danger=True,
     )
     cancel_call(call_id, actor=request.actor, reason=reason)
