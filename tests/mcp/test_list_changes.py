@@ -11,6 +11,7 @@ from django.utils import timezone
 from skillapp.access.keys import revoke_key
 from skillapp.catalog.lifecycle import disable_skill
 from skillapp.mcp import list_changes, streams
+from skillapp.models.threads import with_connection
 from tests.console import ADMIN, eventually, served
 from tests.mcp.clients import REVISIONS, events, post, request, with_client
 
@@ -47,11 +48,11 @@ def test_the_python_client_hears_of_a_new_tool(console, revision):
         assert not (client.server_capabilities.resources.subscribe)
         if revision == NEW:
             async with client.listen(tools_list_changed=True) as changes:
-                await asyncio.to_thread(console.publish)
+                await asyncio.to_thread(with_connection, console.publish)
                 await anext(changes)
         else:
             await asyncio.to_thread(eventually, lambda: any(each.digest for each in list(listeners._open)))
-            await asyncio.to_thread(console.publish)
+            await asyncio.to_thread(with_connection, console.publish)
             assert (await heard.get()).method == CHANGED
         return [tool.name for tool in (await client.list_tools()).tools]
 
