@@ -22,7 +22,7 @@ _MOST_LISTED, _MOST_IN_DATA, _BATCH = 10, 100, 500
 
 
 def announce_approvals() -> None:
-    untold = StoredCall.objects.filter(state=StoredCall.State.PENDING, announced=False).exclude(approval=None)
+    untold = StoredCall.objects.filter(state=StoredCall.State.PENDING, announced=False)
     by_team = defaultdict(list)
     for skill, approvers in untold.values_list("skill", "approvers").distinct():
         by_team[team_with_channels(approvers, team_of_skill(skill))].append((skill, approvers))

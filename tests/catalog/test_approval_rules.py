@@ -7,6 +7,7 @@ from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill, Version
 from tests.console import ADMIN, ECHO, skill_files
 from tests.pages import form_values
+from tests.remote_servers import ToolServer, tool
 from tests.workflows.flows import flow, step
 
 AMOUNT = {"amount": {"type": "number", "description": "How much.", "required": True, "aliases": ["sum"]}}
@@ -118,6 +119,14 @@ def test_an_operator_sets_the_rule_on_the_page_by_the_api_and_in_the_file(consol
     for content, changes in ((exported, 1), (exported, 0), ("skills:\n  pay:\n    approval: yes\n", 1)):
         assert len(api.post("/config/apply", json={"content": content}).json()["changes"]) == changes
     assert Skill.objects.get().overrides == {"approval": True}
+
+
+def test_an_imported_tool_waits_under_an_operators_rule(console):
+    api = console.api()
+    with ToolServer([tool("add")]) as server:
+        api.post("/mcp-servers", json={"name": "calc", "url": server.url}).raise_for_status()
+        api.patch("/skills/calc_add", json={"approval": {"when": "input.a > `5`"}}).raise_for_status()
+        assert [console.call("calc_add", {"a": a, "b": 1}).get("state") for a in (1, 9)] == [None, "pending"]
 
 
 def test_a_version_that_drops_the_rule_says_so_and_cannot_be_pinned_round_it(console):

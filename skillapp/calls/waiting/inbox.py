@@ -49,7 +49,7 @@ def awaiting_approval(actor: Actor, skill: str = "") -> QuerySet[StoredCall]:
         pending = pending.filter(skills_allowed(actor, Right.VIEW) | Q(approvers__in=teams_with(actor, Right.VIEW)))
     if skill:
         pending = pending.filter(skill=storable(skill))
-    return pending.exclude(approval=None).defer("sealed_request").order_by("due_at", "pk")
+    return pending.defer("sealed_request").order_by("due_at", "pk")
 
 
 def read_request(call_id: str, *, actor: Actor) -> ApprovalRequest:

@@ -141,7 +141,8 @@ def approval(value: Any) -> Approval | None:
     rule: dict[str, Any] = {}
     for written, given in value.items():
         if (key := written.strip().lower()) not in readers or key in rule:
-            raise Unfit(joined(shapes, did_you_mean(key, readers.keys() - {key}, 0.6)), written)
+            unknown = Message("`{key}` is repeated or not known.", key=written[:60])
+            raise Unfit(joined(unknown, did_you_mean(key, readers.keys() - {key}, 0.6), shapes), written)
         try:
             rule |= {} if is_null(given) else {key: readers[key](given)}
         except Unfit as unfit:

@@ -43,8 +43,10 @@ class DecisionForm(forms.Form):
 @page(Right.VIEW, anywhere=True)
 def approvals(request: PageRequest) -> HttpResponse:
     skill = request.GET.get("skill", "")
-    shown = Paginator(inbox.awaiting_approval(request.actor, skill), PAGE_SIZE).get_page(request.GET.get("page"))
-    waiting = [inbox.request_in(stored, request.actor) for stored in shown]
+    pending = inbox.awaiting_approval(request.actor, skill)
+    # Only ids are sorted and skipped over, since a row holds its arguments.
+    shown = Paginator(pending.values_list("pk", flat=True), PAGE_SIZE).get_page(request.GET.get("page"))
+    waiting = [inbox.request_in(stored, request.actor) for stored in pending.filter(pk__in=list(shown))]
     return render(request, "approvals/list.html", {"page": shown, "waiting": waiting, "only": skill})
 
 

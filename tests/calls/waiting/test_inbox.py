@@ -82,6 +82,8 @@ def test_neither_the_caller_in_any_guise_nor_a_viewer_decides(console, ask):
 def test_the_first_decision_stands_and_is_on_the_call_in_its_export_and_in_the_audit_log(console, ask):
     call_id, late, api = ask(), ask(600), console.api()
     ana, operator = console.pages(console.member("ana", finance="author")), console.pages("operator")
+    assert operator.get(f"/calls/{call_id}/").url == f"/approvals/{call_id}/"
+    assert api.get(f"/calls/{call_id}").json()["state"] == "pending"
     assert "The call to refund is approved." in decide(ana, call_id, "approve", "It came back.").text
     assert "ana has already approved this call." in decide(operator, call_id, "deny").text
     eventually(lambda: StoredCall.objects.get(pk=call_id).state == "done")
