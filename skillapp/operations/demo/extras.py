@@ -26,9 +26,9 @@ from skillapp.runtime.runtime import Runtime
 _SHIPPER = Actor("demo-log-shipper", Role.AGENT)
 _NOTE = "A made-up mark."
 _REFUNDS = (
-    ("refund_order", {"order_id": "0026120042", "amount": 6.5}, "One of the mugs arrived broken."),
+    ("issue_refund", {"order_id": "0026120042", "amount": 6.5}, "One of the mugs arrived broken."),
     ("query_order_status", {"order_id": "0026120009"}, "What did I pay for the headphones?"),
-    ("refund_order", {"order_id": "0026120009", "amount": 129}, "They no longer charge. Please refund all of it."),
+    ("issue_refund", {"order_id": "0026120009", "amount": 129}, "They no longer charge. Please refund all of it."),
 )
 
 

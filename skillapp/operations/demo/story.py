@@ -23,7 +23,7 @@ OPERATOR = Actor("demo-operator", Role.OPERATOR)
 
 _OWNERS = {
     "Orders team": ("search_orders", "query_order_status", "query_return_policy", "order_inquiry", "analyze_sentiment"),
-    "Payments team": ("refund_order",),
+    "Payments team": ("issue_refund",),
     "Delivery team": ("query_logistics",),
     "Workplace team": ("project_info_query", "user_search", "knowledge_retrieve", "get_project_briefing"),
     "Mobile team": ("query_weather",),

@@ -18,8 +18,8 @@ class Output(BaseModel):
 
 
 @register_skill
-class RefundOrder(BaseSkill):
-    name = "refund_order"
+class IssueRefund(BaseSkill):
+    name = "issue_refund"
     description = (
         "Refunds money to the customer. Use when the customer asks to be reimbursed a stated sum for a damaged or "
         "returned product. Do not use to explain the rules (use query_return_policy). Sample data, made up."
@@ -41,11 +41,11 @@ class RefundOrder(BaseSkill):
     examples = [
         {
             "user": "One mug is cracked. Refund me the 6.50 dollars.",
-            "actions": [{"skill": "refund_order", "parameters": {"order_id": "0026120042", "amount": 6.5}}],
+            "actions": [{"skill": "issue_refund", "parameters": {"order_id": "0026120042", "amount": 6.5}}],
         },
         {
             "user": "Refund me the full 129 dollars.",
-            "actions": [{"skill": "refund_order", "parameters": {"order_id": "0026120009", "amount": 129}}],
+            "actions": [{"skill": "issue_refund", "parameters": {"order_id": "0026120009", "amount": 129}}],
         },
         "Give me my money back, 20 dollars.",
         "Reimburse me 15 dollars for the damage.",
