@@ -17,6 +17,7 @@ from tests.browser.scene import STARTS, one_of_everything, variants_of
 from tests.browser.tab import TYPED, Tab
 
 UNREACHED = {
+    "playground/follow/<str:call_id>/": "Only the answer to a run leads to it. test_approvals.py follows one.",
     "editor/merge/": "It is offered only in the answer to a draft, which test_governance.py types.",
     "files/<str:file_id>/": "It is a download, which test_files.py follows.",
     "group-map/": "It needs an identity provider, which test_sign_in.py starts.",

@@ -15,7 +15,9 @@ from skillapp.errors import Unavailable
 from skillapp.models.fields import storable
 
 router = Router(tags=["Calls that wait"])
-DECIDER = ApiKey(Right.VIEW, anywhere=True)
+READER = ApiKey(Right.VIEW, anywhere=True)
+DECIDER = ApiKey(Right.PUBLISH, anywhere=True)
+CALLER = ApiKey(Right.CALL, anywhere=True)
 NO_REASON = WithReason()
 
 
@@ -23,7 +25,7 @@ class ApprovalListing(Paging):
     skill: str = ""
 
 
-@router.get("/approvals", auth=DECIDER, response=Page[ApprovalRequest])
+@router.get("/approvals", auth=READER, response=Page[ApprovalRequest])
 def list_approvals(request: ApiRequest, listing: Query[ApprovalListing]) -> dict[str, Any]:
     """The calls that wait for approval and that you may read, beginning with the one that expires first."""
     waiting = inbox.awaiting_approval(request.auth, listing.skill)
@@ -36,13 +38,13 @@ def list_approvals(request: ApiRequest, listing: Query[ApprovalListing]) -> dict
     )
 
 
-@router.get("/approvals/{call_id}", auth=DECIDER, response=ApprovalRequest)
+@router.get("/approvals/{call_id}", auth=READER, response=ApprovalRequest)
 def read_approval(request: ApiRequest, call_id: str) -> ApprovalRequest:
     """It also answers with the decision, until a day after the call ends."""
     return inbox.read_request(call_id, actor=request.auth)
 
 
-@router.get("/calls/{call_id}/result", auth=ApiKey(Right.CALL, anywhere=True), response={200: Envelope, 202: Envelope})
+@router.get("/calls/{call_id}/result", auth=CALLER, response={200: Envelope, 202: Envelope})
 def get_result(request: ApiRequest, call_id: str, waiting: Query[Waiting]) -> None:
     """For the key that made the call: 202 with its `state` and `progress`, or 200 with its envelope."""
     raise Unavailable("Results are served by console.asgi:application.", hint="Start it with `skill-console serve`.")
@@ -62,7 +64,7 @@ def deny_call(request: ApiRequest, call_id: str, body: WithReason = NO_REASON) -
     return Decided.of(call_id)
 
 
-@router.post("/calls/{call_id}/cancel", auth=ApiKey(Right.FIND), response=Decided)
+@router.post("/calls/{call_id}/cancel", auth=CALLER, response=Decided)
 def cancel_call(request: ApiRequest, call_id: str, body: WithReason = NO_REASON) -> Decided:
     decisions.cancel_call(call_id, actor=request.auth, reason=body.reason)
     return Decided.of(call_id)
