@@ -70,7 +70,7 @@ class Idempotency:
         self._closed = False
 
     async def once(self, call: Call, run: Callable[[Call], Awaitable[Answer]]) -> Answer:
-        claim = _claim_of(call)
+        claim = claim_of(call)
         if call.request.connection:
             call.request.connection.watch()
         # Repeats within one process take turns, so that however many there are, one at a time asks the store.
@@ -84,7 +84,7 @@ class Idempotency:
 
     async def first_answer(self, call: Call) -> Answer | None:
         """The answer to an earlier call with this key, if there is one yet. It works while nothing can be stored."""
-        claim = _claim_of(call)
+        claim = claim_of(call)
         with suppress(TimeoutError):
             async with asyncio.timeout(call.seconds_left):
                 earlier = self._unstored(claim) or await self._claims.find(claim)
@@ -173,8 +173,7 @@ def not_recorded() -> Unavailable:
 def _replay(claim: Claim, earlier: EarlierClaim) -> Answer | None:
     """Returns None while the earlier call is still under way."""
     if not earlier.same_request:
-        message = f"This Idempotency-Key was used for another request to {claim.skill}."
-        raise Conflict(message, code="KEY_REUSED", hint="It did not run. Use a new key for a new request.")
+        raise key_reused(claim.skill)
     if earlier.answer is not None:
         return Answer(earlier.answer["status"], earlier.answer["envelope"], replayed=True)
     if earlier.abandoned:
@@ -182,21 +181,29 @@ def _replay(claim: Claim, earlier: EarlierClaim) -> Answer | None:
     return None
 
 
-def _claim_of(call: Call) -> Claim:
-    request, spec = call.request, call.version.spec
-    if len(request.idempotency_key) > LONGEST_KEY:
-        raise Refusal(f"The Idempotency-Key is over {LONGEST_KEY} characters.", hint="A UUID makes a good one.")
+def key_reused(skill: str) -> Conflict:
+    message = f"This Idempotency-Key was used for another request to {skill}."
+    return Conflict(message, code="KEY_REUSED", hint="It did not run. Use a new key for a new request.")
+
+
+def request_text(call: Call, arguments: Any) -> str:
+    """Returns a text that is equal for equal requests."""
+    caller, spec = call.request.caller, call.version.spec
     # What fills a parameter is part of the request. The rest of the context may differ between tries.
     # A token may be renewed between tries, so it counts only where nothing else tells one end user from another.
-    keys = spec.from_context.values() if request.caller.user_id else spec.context_keys
-    context = {key: request.caller.context.get(key) for key in keys}
-    asked = json.dumps([request.arguments, request.caller.user_id, context], sort_keys=True)
+    keys = spec.from_context.values() if caller.user_id else spec.context_keys
+    return json.dumps([arguments, caller.user_id, {key: caller.context.get(key) for key in keys}], sort_keys=True)
+
+
+def claim_of(call: Call) -> Claim:
+    request = call.request
+    if len(request.idempotency_key) > LONGEST_KEY:
+        raise Refusal(f"The Idempotency-Key is over {LONGEST_KEY} characters.", hint="A UUID makes a good one.")
     # The header's standard puts the key in quotes, and most clients do not.
     owner = json.dumps([request.actor.id, call.skill.name, request.idempotency_key.strip('"')])
     identity = hashlib.sha256(owner.encode()).hexdigest()
-    # A stored call has its whole timeout after its wait for a slot.
-    seconds = 2 * spec.timeout if request.claimed else spec.timeout
-    return Claim(identity, call.skill.name, call.version.number, asked, call.record.id, seconds)
+    asked = request_text(call, request.arguments)
+    return Claim(identity, call.skill.name, call.version.number, asked, call.record.id, call.version.spec.timeout)
 
 
 def _effect_unknown(skill: str, version: str, call_id: str) -> dict[str, Any]:

@@ -8,13 +8,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from django.db import DatabaseError, IntegrityError, InterfaceError
+from django.db import DatabaseError, IntegrityError, InterfaceError, transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from skillapp.access.encryption import decrypt, encrypt
 from skillapp.calls.idempotency import Claim, EarlierClaim, not_recorded
+from skillapp.calls.waiting.answers import answer_of
 from skillapp.models.claims import IdempotencyClaim
+from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
 
 T = TypeVar("T")
@@ -23,6 +25,7 @@ KEPT_FOR = timedelta(hours=24)
 GRACE_SECONDS = 20
 """A claim lasts this much longer, so that a call that used all its time can be logged and its answer stored."""
 _BATCH = 500
+_UNTIL_IT_ENDS = timedelta(days=3650)
 
 
 class StoredClaims:
@@ -34,6 +37,16 @@ class StoredClaims:
 
     async def settle(self, claim: Claim, answer: dict[str, Any] | None) -> None:
         await _in_database(lambda: _settle(claim, answer))
+
+
+def take_for_stored_call(claim: Claim) -> bool:
+    """Call it in the transaction that stores the call. Returns False if an earlier call has the key."""
+    if _find(claim):
+        return False
+    with transaction.atomic():
+        taken = _insert(claim, _UNTIL_IT_ENDS)
+        transaction.set_rollback(not taken)
+    return taken
 
 
 def delete_expired_claims() -> None:
@@ -58,6 +71,12 @@ def _find(claim: Claim) -> EarlierClaim | None:
         IdempotencyClaim.objects.filter(pk=claim.id, expires_at__lte=now).delete()
         return None
     answer = decrypt(earlier.sealed_answer) if earlier.sealed_answer else None
+    # The answer to a call that was stored changes until that is done, so it is read from there.
+    if (answer is None or answer["status"] == 202) and (
+        stored := StoredCall.objects.filter(pk=earlier.call_id, keyed=True).first()
+    ):
+        latest = answer_of(stored)
+        answer = {"status": latest.status, "envelope": latest.envelope}
     abandoned = answer is None and (earlier.lapsed or _has_ended(earlier.holder))
     return EarlierClaim(earlier.fingerprint == _fingerprint(claim), earlier.version, earlier.call_id, answer, abandoned)
 
@@ -74,7 +93,7 @@ def _fingerprint(claim: Claim) -> str:
     return salted_hmac("idempotency", claim.request, algorithm="sha256").hexdigest()
 
 
-def _insert(claim: Claim) -> bool:
+def _insert(claim: Claim, kept_for: timedelta = KEPT_FOR) -> bool:
     try:
         IdempotencyClaim.objects.create(
             id=claim.id,
@@ -83,7 +102,7 @@ def _insert(claim: Claim) -> bool:
             fingerprint=_fingerprint(claim),
             call_id=claim.call_id,
             holder=f"{_process_table()} {os.getpid()}",
-            expires_at=timezone.now() + KEPT_FOR,
+            expires_at=timezone.now() + kept_for,
             **IdempotencyClaim.renewal(min(claim.seconds, KEPT_FOR.total_seconds()) + GRACE_SECONDS),
         )
     except IntegrityError:

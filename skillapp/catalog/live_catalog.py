@@ -3,6 +3,8 @@
 import threading
 from typing import Any
 
+from django.db.models import OuterRef, Q, Subquery
+
 from skillapp.access.authentication import KnownKey
 from skillapp.access.keys import read_keys
 from skillapp.access.oidc.group_map import read_token_scopes
@@ -14,6 +16,7 @@ from skillapp.execution.attempt import Code
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.console import ConsoleState
 from skillapp.models.releases import Rollout
+from skillapp.models.stored_calls import StoredCall
 from skillapp.models.teams import SkillTeam
 from skillapp.models.threads import in_thread, with_connection
 from skillapp.spec.versions import digest_prefix
@@ -43,6 +46,7 @@ class LiveCatalog:
                 read_all_secrets(),
                 Policy.model_validate(policy),
                 read_token_scopes(),
+                _joinable(),
             )
 
     def _kept(self, key: KnownKey) -> KnownKey:
@@ -95,6 +99,15 @@ def _skills_after(old: Snapshot) -> dict[str, ServedSkill]:
     if present.count() != len(skills):  # an erased skill leaves no row to carry a revision
         return {name: skills[name] for name in present.values_list("name", flat=True) if name in skills}
     return skills
+
+
+def _joinable() -> frozenset[str]:
+    """A call's rule may have changed with its skill, and a workflow's with the skill of any step."""
+    changed_at = Subquery(Skill.objects.filter(name=OuterRef("skill")).values("revision"))
+    outdated = Q(suspended_claim__gt=0) | Q(approval__isnull=False, keyed=False, revision__lt=changed_at)
+    return frozenset(
+        StoredCall.objects.filter(outdated, match__isnull=False).values_list("skill", flat=True).distinct()
+    )
 
 
 def _served_skill(skill: Skill, rollout: Rollout | None, team: str) -> ServedSkill:

@@ -103,6 +103,8 @@ class Snapshot:
         return self.team_secrets.get(team) or self.team_secrets[""]
 
     token_scopes: TokenScopes = field(default_factory=TokenScopes)
+    joinable: frozenset[str] = frozenset()
+    """The skills that have a stored call which a repeat must join, although no rule may ask for approval any more."""
 
     @cached_property
     def pinned(self) -> list[str]:

@@ -23,6 +23,7 @@ class Limits:
     git_seconds: int = DEFAULTS.max_git_seconds
     waiting_calls: int = DEFAULTS.max_waiting_calls
     stored_calls: int = DEFAULTS.max_stored_calls
+    stored_bytes: int = DEFAULTS.max_stored_bytes
     workflow_steps: int = DEFAULTS.max_workflow_steps
     workflow_items: int = DEFAULTS.max_workflow_items
     workflow_depth: int = DEFAULTS.max_workflow_depth

@@ -155,6 +155,7 @@ class Settings(BaseSettings):
     max_git_seconds: _Limit = 300
     max_waiting_calls: _Limit = 256
     max_stored_calls: _Limit = 1000
+    max_stored_bytes: _Limit = 256 * 2**20
     max_workflow_steps: _Limit = 50
     max_workflow_items: _Limit = 100
     max_workflow_depth: _Limit = 4

@@ -32,7 +32,10 @@ class StoredCall(Leased):
     # A repeat with the same `match` joins it. That ends when the result is fetched, unless it is an Idempotency-Key's.
     match = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
     keyed = models.BooleanField(default=False)
-    fingerprint = models.CharField(max_length=64)
+    fingerprint = models.CharField(max_length=64)  # of the arguments as the skill gets them
+    as_given = models.CharField(max_length=64, db_index=True)  # of them as they were sent, which no version changes
+    revision = models.BigIntegerField(default=0)  # of the catalog that admitted it
+    size = models.IntegerField(default=0)  # the bytes that it takes until it is done
 
     approvers = team_column()
     approval = JSONText(null=True)  # `{asked_at, decision, by, at, reason}`; null if it needed none
@@ -41,8 +44,10 @@ class StoredCall(Leased):
     progress = JSONText(null=True)  # `{done, total, message}`
     cancelled_by = models.CharField(max_length=150, blank=True)
 
-    # A running call whose lease has lapsed is free to claim. Each claim raises `claims`, which shuts out the last.
+    # A running call whose lease has lapsed is free to claim. Each claim has a new `holder`, which shuts out the last.
+    holder = models.CharField(max_length=32, blank=True)
     claims = models.IntegerField(default=0)
+    restored = models.BooleanField(default=False)  # it comes from a backup, and may have run since that was made
     begun = models.BooleanField(default=False)  # the skill may have run
     repeatable = models.BooleanField()  # for a workflow: it can go on by its run's own record
     held_until = models.DateTimeField(default=timezone.now)
@@ -59,5 +64,6 @@ class StoredCall(Leased):
         indexes = [
             models.Index(fields=["state", "due_at"], name="stored_call_by_state"),
             models.Index(fields=["actor_id", "state"], name="stored_call_by_actor"),
+            models.Index(fields=["caller", "state", "size"], name="stored_call_sizes"),
             models.Index(fields=["state", "announced"], name="stored_call_to_announce"),
         ]

@@ -3,12 +3,12 @@
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import DatabaseError, InterfaceError
-from django.utils import timezone
 
 from skillapp.access.encryption import decrypt
 from skillapp.calllog.record import Outcome
@@ -58,6 +58,8 @@ class BackgroundCalls:
         self._reported: dict[str, Any] = {}
         """The report that was last stored for each call."""
         self._renewed_at = 0.0
+        self._failed_at = float("-inf")
+        """When the database last failed this process."""
         store.moved.connect(self.wake)
 
     def wake(self, **_: Any) -> None:
@@ -100,6 +102,7 @@ class BackgroundCalls:
                 if not self._closed and self._pipeline.log.writable:
                     await self._start_ready()
             except (DatabaseError, InterfaceError) as error:
+                self._failed_at = self._loop.time()
                 logger.warning("Stored calls could not be read, and will be tried again: %s", error)
 
     async def _start_ready(self) -> None:
@@ -148,21 +151,23 @@ class BackgroundCalls:
     async def _run(self, call_id: str) -> None:
         run = self._runs[call_id]
         try:
-            run.stored = stored = await in_thread(store.claim, call_id)
+            after_outage = self._loop.time() - self._failed_at < StoredCall.lease_seconds / 2
+            run.stored = stored = await in_thread(store.claim, call_id, after_outage=after_outage)
             if stored is not None:
                 ending = await self._call(run, stored)
                 if ending is None:
                     await self._stop_renewing(run)
-                    await in_thread(store.put_back, stored, _AT_ONCE if self._closed else _RETRY_SECONDS)
+                    await _insist(store.put_back, stored, _AT_ONCE if self._closed else _RETRY_SECONDS)
                 elif isinstance(ending, Answer) and ending.interrupted and stored.repeatable:
                     await self._stop_renewing(run)
-                    await in_thread(_leave_to_repeat, stored)
+                    await in_thread(store.leave_to_repeat, stored)
                 elif isinstance(ending, Answer) and ending.status == 202 and not ending.replayed:
                     await self._stop_renewing(run)  # a workflow, which has been suspended
                 else:
-                    await _finish(stored, ending)
+                    await _insist(store.finish, stored, ending)
                 self._begin_looking()
         except (DatabaseError, InterfaceError) as error:
+            self._failed_at = self._loop.time()
             logger.warning("Call %s could not use the database: %s", call_id, error)
         finally:
             del self._runs[call_id]
@@ -176,7 +181,7 @@ class BackgroundCalls:
     async def _call(self, run: _Run, stored: StoredCall) -> Answer | Judgement | None:
         """Returns None if the call did not run, and may get to later."""
         try:
-            request = await in_thread(_request_to_run, stored)
+            request = await in_thread(request_to_run, stored)
         except Refusal as refusal:
             return refused(refusal)
         except (DatabaseError, InterfaceError):
@@ -203,23 +208,17 @@ def _keep(held: list[str], reports: dict[str, Any], leases: list[tuple[list[str]
     return list(running.filter(pk__in=held).exclude(cancelled_by="").values_list("pk", "cancelled_by"))
 
 
-def _leave_to_repeat(stored: StoredCall) -> None:
-    """Ends the lease, so that the next process to look need not wait for it to lapse."""
-    ours = StoredCall.objects.filter(pk=stored.pk, state=StoredCall.State.RUNNING, claims=stored.claims)
-    ours.update(held_until=timezone.now(), progress=None)
-
-
-async def _finish(stored: StoredCall, ending: Answer | Judgement) -> None:
-    """The result is in this process's memory alone, so it is held until the database takes it."""
+async def _insist(write: Callable[[StoredCall, Any], None], stored: StoredCall, ending: object) -> None:
+    """Only this process knows how the claim ended, so it holds on to that until the database takes it."""
     while True:
         try:
-            return await in_thread(store.finish, stored, ending)
+            return await in_thread(write, stored, ending)
         except (DatabaseError, InterfaceError) as error:
-            logger.warning("The result of call %s could not be stored, and will be tried again: %s", stored.pk, error)
+            logger.warning("The end of call %s could not be stored, and will be tried again: %s", stored.pk, error)
             await asyncio.sleep(_RETRY_SECONDS)
 
 
-def _request_to_run(stored: StoredCall) -> CallRequest:
+def request_to_run(stored: StoredCall) -> CallRequest:
     sealed = decrypt(stored.sealed_request)
     chosen, outer = _still_in_service(stored, Reason(sealed["reason"])), stored
     unfinished = StoredCall.objects.exclude(state=StoredCall.State.DONE)
@@ -228,7 +227,8 @@ def _request_to_run(stored: StoredCall) -> CallRequest:
         _still_in_service(outer := workflow, Reason(decrypt(workflow.sealed_request)["reason"]))
     request = request_of(stored, sealed)
     request.chosen = chosen
-    request.claimed = Claimed(sealed["values"], approved=stored.approval is not None, origin=sealed.get("origin", ""))
+    approved = (stored.approval or {}).get("decision") == "approved"
+    request.claimed = Claimed(sealed["values"], approved=approved, origin=sealed.get("origin", ""))
     return request
 
 

@@ -3,17 +3,19 @@
 import copy
 import dataclasses
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.utils.crypto import salted_hmac
 
-from skillapp.access.actor import Actor, Role
+from skillapp.access.actor import COMMAND_LINE_PREFIX, Actor, Role
 from skillapp.access.encryption import decrypt, encrypt
 from skillapp.access.keys import actor_of_key, key_state
+from skillapp.access.oidc.group_map import read_token_scopes
 from skillapp.access.users import actor_of_user
 from skillapp.calllog.masking import drop_payloads, mask_record, secret_names
 from skillapp.calllog.record import CallRecord, Source
 from skillapp.calls.call import Call
+from skillapp.calls.idempotency import claim_of, request_text
 from skillapp.calls.origin import origin_of
 from skillapp.calls.request import Caller, CallRequest
 from skillapp.errors import Forbidden
@@ -35,7 +37,6 @@ def seal_request(call: Call) -> str:
             "source": request.source,
             "within": request.within,
             "hidden": request.hidden,
-            "idempotency_key": request.idempotency_key,
             "values": call.values,
             "origin": origin_of(request.connection.scope) if request.connection else "",
             "reason": call.record.version_reason,
@@ -55,7 +56,6 @@ def request_of(stored: StoredCall, sealed: dict[str, Any]) -> CallRequest:
         actor=dataclasses.replace(actor, rate_limit=None),  # it was counted when it came
         caller=Caller.model_validate(sealed["caller"]),
         source=Source(sealed["source"]),
-        idempotency_key="" if stored.begun else sealed["idempotency_key"],
         connection=None,
         call_id=stored.id,
         within=tuple(sealed["within"]),
@@ -88,15 +88,38 @@ def record_of(stored: StoredCall, *, for_log: bool = True) -> CallRecord:
     return record
 
 
-def match_and_fingerprint(call: Call) -> tuple[str, str]:
-    """Both are keyed, because a plain digest would let a reader of the database guess a short secret argument."""
+def renew_credentials(stored: StoredCall, call: Call) -> None:
+    """Gives a call that has yet to run the end user's credentials from its repeat, since its own may expire."""
+    context = call.request.caller.context
+    fresh = {key: context[key] for key in call.version.spec.credential_keys if key in context}
+    fresh = {key: value for key, value in fresh.items() if key not in call.version.spec.from_context.values()}
+    if fresh and stored.sealed_request:
+        sealed = decrypt(stored.sealed_request)
+        if not fresh.items() <= sealed["caller"]["context"].items():
+            sealed["caller"]["context"] |= fresh
+            StoredCall.objects.filter(pk=stored.pk).update(sealed_request=encrypt(sealed))
+
+
+class Likeness(NamedTuple):
+    """The columns by which a repeat finds a stored call."""
+
+    match: str
+    keyed: bool
+    fingerprint: str
+    as_given: str
+
+
+def likeness_of(call: Call) -> Likeness:
+    """The digests are keyed, because plain ones would let a reader of the database guess a short secret argument."""
     request = call.request
-    fingerprint = _digest(request.actor.id, call.skill.name, request.version, request.caller.user_id, call.values)
-    if request.idempotency_key:
-        return _digest(request.actor.id, call.skill.name, request.idempotency_key.strip('"')), fingerprint
     # Two steps of a workflow that happen to be alike are still two calls, and a resume repeats no call.
-    alone = request.within or request.resumes
-    return _digest(fingerprint, call.record.id) if alone else fingerprint, fingerprint
+    alone = call.record.id if request.within or request.resumes else ""
+    fingerprint, as_given = (
+        _digest(request.actor.id, call.skill.name, request.version, request_text(call, arguments), alone)
+        for arguments in (call.values, request.arguments)
+    )
+    keyed = bool(request.idempotency_key)
+    return Likeness(claim_of(call).id if keyed else fingerprint, keyed, fingerprint, as_given)
 
 
 def _digest(*parts: Any) -> str:
@@ -104,12 +127,29 @@ def _digest(*parts: Any) -> str:
 
 
 def _actor_now(was: dict[str, Any]) -> Actor:
-    if was["subject"]:  # the token itself is not kept, and may have expired since
-        fields: dict[str, Any] = was | {name: frozenset(was[name]) for name in _SCOPE}
-        return Actor(role=Role.AGENT, **fields)
-    if was["key_id"] is not None:
+    if was["subject"]:
+        if actor := _token_now(was):
+            return actor
+    elif was["key_id"] is not None:
         if (key := ApiKey.objects.filter(pk=was["key_id"]).first()) and key_state(key) == "active":
             return actor_of_key(key)
+    elif was["name"].startswith(COMMAND_LINE_PREFIX):
+        return Actor(was["name"], Role.ADMIN)
     elif user := User.objects.filter(username=was["name"], is_active=True).first():
         return actor_of_user(user)
     raise Forbidden(f"{was['name']} lost its access while the call waited.", hint="It did not run.")
+
+
+def _token_now(was: dict[str, Any]) -> Actor | None:
+    """The token is not kept, and may have expired. It keeps as much of its scope as some group is still given."""
+    now = read_token_scopes()
+    scopes = now.by_group.values()
+    kept: dict[str, Any] = {
+        name: frozenset(was[name]) & {each for scope in scopes for each in getattr(scope, name)} for name in _SCOPE
+    }
+    every_public = was["every_public"] and any(not (scope.skills or scope.groups) for scope in scopes)
+    deactivated = any(subject == was["subject"] for _, subject in now.deactivated)
+    # An empty scope would stand for every public skill.
+    if deactivated or not (every_public or kept["skills"] or kept["groups"]):
+        return None
+    return Actor(was["name"], Role.AGENT, subject=was["subject"], every_public=every_public, **kept)

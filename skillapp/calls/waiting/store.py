@@ -5,24 +5,30 @@ A workflow goes from running to suspended and back each time that it waits for a
 unconfirmed, and goes on to pending or running.
 """
 
+import secrets
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q, QuerySet, Sum
 from django.dispatch import Signal
 from django.utils import timezone
 
 from skillapp.access.encryption import Undecryptable, encrypt
 from skillapp.calllog.record import CallRecord, Outcome, Source
 from skillapp.calllog.storage import take_turn, write_records
-from skillapp.calls.outcomes import Judgement, refused
+from skillapp.calls.idempotency import key_reused
+from skillapp.calls.outcomes import EFFECT_UNKNOWN, Judgement, refused
 from skillapp.calls.request import Answer, envelope_of
 from skillapp.calls.waiting.answers import after_effect, answer_of
-from skillapp.calls.waiting.requests import record_of
+from skillapp.calls.waiting.requests import Likeness, record_of
 from skillapp.calls.waiting.runs import stop_waiting_run
+from skillapp.config.limits import Limits
 from skillapp.errors import Busy, Conflict, Forbidden, Refusal
+from skillapp.models.calls import Call
+from skillapp.models.claims import IdempotencyClaim
 from skillapp.models.stored_calls import StoredCall
 
 State = StoredCall.State
@@ -33,6 +39,7 @@ PATIENCE = timedelta(hours=1)
 MOST_RUNS = 3
 NOT_ALLOWED = "NOT_ALLOWED"
 _BATCH = 200
+_UNFINISHED = [state for state in State if state != State.DONE]
 
 moved = Signal()
 """Sent after a commit that leaves this process something to do: a call to start, or one to stop."""
@@ -45,34 +52,45 @@ def turn() -> Iterator[None]:
         yield
 
 
-def join_or_store(new: StoredCall, most: int) -> StoredCall:
-    """Returns the same call if it is stored already, and otherwise `new`. Call it in a `turn`."""
-    if (same := joined(new)) is not None:
-        return same
-    require_room(new, most)
+def add(new: StoredCall) -> None:
+    """Call it in the `turn` in which `joined` found nothing."""
     if new.state == State.UNCONFIRMED:  # each question in the chat is answered on its own
-        new.match = None
+        new.match, new.keyed = None, False
     new.save(force_insert=True)
     if new.state == State.RUNNING:
         announce()
-    return new
 
 
-def require_room(new: StoredCall, most: int, *, besides: int = 0) -> None:
-    """`besides` counts the steps that are to be stored together with it."""
-    waiting = StoredCall.objects.filter(actor_id=new.actor_id, state__in=[State.PENDING, State.RUNNING])
-    if waiting.count() + besides >= most:
-        message = f"{new.caller} already has {most:,} calls that wait or run in the background."
-        raise Busy(message, code="TOO_MANY_WAITING", hint="It did not run. Try again later.", retry_after=60)
+def require_room(new: StoredCall, limits: Limits, *, besides: Collection[StoredCall] = ()) -> None:
+    """`besides` are the steps that are to be stored together with it.
+
+    Each user of an access token has a number of their own, so the bytes are counted for the token's whole client.
+    """
+    unfinished = StoredCall.objects.filter(state__in=_UNFINISHED)
+    # A plain call that has run for long is listed too, and has no size.
+    count = unfinished.filter(actor_id=new.actor_id, size__gt=0).count() + len(besides)
+    size = unfinished.filter(caller=new.caller).aggregate(size=Sum("size", default=0))["size"]
+    if count >= limits.stored_calls:
+        message = f"{new.caller} already has {limits.stored_calls:,} calls that wait or run in the background."
+    elif size + new.size + sum(step.size for step in besides) > limits.stored_bytes:
+        message = f"The calls of {new.caller} that wait would take more than {limits.stored_bytes:,} bytes."
+    else:
+        return
+    raise Busy(message, code="TOO_MANY_WAITING", hint="It did not run. Try again later.", retry_after=60)
+
+
+def like(new: StoredCall | Likeness) -> QuerySet[StoredCall]:
+    """A new version may give the same request other defaults, so a call is also found by what was sent."""
+    resent = Q() if new.keyed else Q(as_given=new.as_given, keyed=False, match__isnull=False)
+    return StoredCall.objects.filter(Q(match=new.match) | resent)
 
 
 def joined(new: StoredCall) -> StoredCall | None:
     """Returns the stored call that `new` repeats. Call it in a `turn`."""
-    if (same := StoredCall.objects.filter(match=new.match).first()) is None:
+    if (same := min(like(new), key=lambda stored: stored.created_at, default=None)) is None:
         return None
-    if same.fingerprint != new.fingerprint:
-        message = f"This Idempotency-Key was used for another request to {new.skill}."
-        raise Conflict(message, code="KEY_REUSED", hint="It did not run. Use a new key for a new request.")
+    if same.fingerprint != new.fingerprint and same.as_given != new.as_given:
+        raise key_reused(new.skill)
     expire_if_due(same)
     if same.state == State.DONE:
         mark_fetched(same)
@@ -131,6 +149,7 @@ def suspend(call: StoredCall, asked: Iterable[StoredCall], awaited: Collection[s
     StoredCall.objects.bulk_create(asked)
     steps = StoredCall.objects.filter(pk__in=awaited).exclude(state=State.DONE)
     stored.state, stored.suspended_claim, stored.progress = State.SUSPENDED, stored.claims, call.progress
+    stored.holder = ""
     if steps.update(awaited_by=stored.pk) < len(awaited):  # one has ended since the run looked
         let_run(stored)
     else:
@@ -142,8 +161,6 @@ def withdraw(step_ids: Collection[str]) -> set[str]:
     """Ends the steps that a run no longer needs. Returns those that have begun, which go on. Call it in a `turn`."""
     steps = StoredCall.objects.filter(pk__in=step_ids).exclude(state=State.DONE)
     for step in steps.filter(begun=False) | steps.filter(state=State.SUSPENDED):
-        if step.state == State.PENDING:
-            step.approval |= {"decision": "cancelled", "by": "", "at": timezone.now().isoformat()}
         end(step, refused(Conflict("Its workflow has stopped.", code="CALL_CANCELLED", hint="It did not run.")))
     return set(steps.values_list("pk", flat=True))
 
@@ -167,21 +184,32 @@ def announce() -> None:
     transaction.on_commit(lambda: moved.send(StoredCall), robust=True)
 
 
-def claim(call_id: str) -> StoredCall | None:
+def claim(call_id: str, *, after_outage: bool = False) -> StoredCall | None:
     """Returns the call if this process is now the one to run it. Its `begun` says whether it is a repeat."""
+    asked, row = time.monotonic(), StoredCall.objects.filter(pk=call_id)
     with turn():
-        stored = StoredCall.objects.filter(StoredCall.lapsed_leases(), pk=call_id, state=State.RUNNING).first()
+        stored = row.filter(StoredCall.lapsed_leases(), state=State.RUNNING).first()
         if stored is None:
             return None
-        if ending := _why_not_run(stored):
+        plain, waited = not stored.fingerprint, time.monotonic() - asked
+        if (stored.holder or plain) and (after_outage or waited > StoredCall.lease_seconds / 5):
+            # Its holder could not renew the lease either, and may be alive.
+            row.update(**StoredCall.renewal())
+        elif plain and Call.objects.filter(id=call_id).exists():
+            row.delete()  # its process died after logging it
+        elif ending := _why_not_run(stored):
             end(stored, ending)
-            return None
-        stored.claims += 1
-        StoredCall.objects.filter(pk=call_id).update(claims=stored.claims, begun=True, **StoredCall.renewal())
-        return stored
+        else:
+            stored.claims, stored.holder = stored.claims + 1, secrets.token_hex(16)
+            row.update(claims=stored.claims, holder=stored.holder, begun=True, **StoredCall.renewal())
+            return stored
+    return None
 
 
 def _why_not_run(stored: StoredCall) -> Judgement | None:
+    if stored.restored:
+        message = "The console was restored from a backup, and the call may have run since that was made."
+        return refused(Conflict(message, code="CONSOLE_RESTORED", hint=EFFECT_UNKNOWN))
     if stored.cancelled_by:
         return cancelled(stored)
     cut_short = stored.claims - stored.suspended_claim
@@ -192,23 +220,41 @@ def _why_not_run(stored: StoredCall) -> Judgement | None:
     return None
 
 
-def put_back(stored: StoredCall, seconds: float) -> None:
+def put_back(claimed: StoredCall, seconds: float) -> None:
     """Undoes a claim whose call did not get to run, so that it is tried again after `seconds`."""
     with turn():
-        ours = StoredCall.objects.filter(pk=stored.pk, state=State.RUNNING, claims=stored.claims)
-        ours.update(begun=stored.begun, claims=stored.claims - 1, **StoredCall.renewal(seconds))
+        _held(claimed).update(begun=claimed.begun, claims=claimed.claims - 1, holder="", **StoredCall.renewal(seconds))
+
+
+def leave_to_repeat(claimed: StoredCall) -> None:
+    """Ends the lease, so that the next process to look need not wait for it to lapse."""
+    with turn():
+        _held(claimed).update(held_until=timezone.now(), holder="", progress=None)
 
 
 def finish(claimed: StoredCall, ending: Answer | Judgement) -> None:
     """Does nothing if the claim has been taken over."""
     with turn():
-        if stored := StoredCall.objects.filter(pk=claimed.pk, state=State.RUNNING, claims=claimed.claims).first():
+        if stored := _held(claimed).first():
+            stored.begun = claimed.begun or (isinstance(ending, Answer) and ending.ran)
             end(stored, ending)
+
+
+def _held(claimed: StoredCall) -> QuerySet[StoredCall]:
+    return StoredCall.objects.filter(pk=claimed.pk, state=State.RUNNING, holder=claimed.holder)
+
+
+def end_after_restore() -> None:
+    """Leaves every unfinished call for a server to end. That takes the secret key, which may be about to change."""
+    unfinished = StoredCall.objects.filter(state__in=_UNFINISHED)
+    unfinished.update(state=State.RUNNING, restored=True, begun=True, holder="", held_until=timezone.now())
 
 
 def end(stored: StoredCall, ending: Answer | Judgement) -> None:
     """Call it in a `turn`, with the row as it was read there."""
     answer = ending if isinstance(ending, Answer) else _answer_without_a_run(stored, ending)
+    if stored.approval and "decision" not in stored.approval:
+        stored.approval |= {"decision": "cancelled", "by": "", "at": timezone.now().isoformat()}
     if stored.has_steps:
         withdraw(list(StoredCall.objects.filter(awaited_by=stored.pk).values_list("pk", flat=True)))
         stop_waiting_run(stored.pk, answer)
@@ -221,11 +267,24 @@ def end(stored: StoredCall, ending: Answer | Judgement) -> None:
     stored.state, stored.due_at, stored.sealed_request = State.DONE, timezone.now() + KEPT_FOR, ""
     stored.sealed_answer = encrypt({"status": answer.status, "envelope": answer.envelope})
     stored.sealed_record = ""
+    if stored.keyed:
+        _settle_key(stored, answer)
     stored.save()
     if stored.awaited_by and (
         waiting := StoredCall.objects.filter(pk=stored.awaited_by, state=State.SUSPENDED).first()
     ):
         let_run(waiting)
+
+
+def _settle_key(stored: StoredCall, answer: Answer) -> None:
+    """A call that did not run frees its Idempotency-Key, unless it was denied or cancelled, or expired."""
+    key = IdempotencyClaim.objects.filter(pk=stored.match, call_id=stored.pk)
+    decision = (stored.approval or {}).get("decision", "approved")
+    if stored.begun or answer.status == 200 or stored.cancelled_by or decision != "approved":
+        key.update(expires_at=stored.due_at)
+    else:
+        key.delete()
+        stored.match = None
 
 
 def _answer_without_a_run(stored: StoredCall, judgement: Judgement) -> Answer:

@@ -21,6 +21,7 @@ from django.db.models.functions import Greatest
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import authorize
+from skillapp.calls.waiting.store import end_after_restore
 from skillapp.config.secret_key import replace_secret_key
 from skillapp.config.settings import read_settings
 from skillapp.errors import Conflict, Refusal
@@ -60,6 +61,7 @@ def restore(file: Path, *, actor: Actor, overwrite: bool = False) -> Restored:
                     raise Conflict("This console holds data already.", hint=hint)
                 revision = ConsoleState.objects.values_list("revision", flat=True).first() or 0
                 _replace_tables(archive, manifest)
+                end_after_restore()
                 _announce(file, manifest, revision, actor)
                 ending.enter_context(uninterrupted())  # the data must not be committed without its key
         except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, DatabaseError) as error:
