@@ -84,7 +84,7 @@ class Runtime:
             self.runners,
             self.log,
             self.limits,
-            admission=(*CHECKS, *admission, WaitingStep(self.limits.stored_calls)),
+            admission=(*CHECKS, *admission, WaitingStep(self.limits)),
             idempotency=Idempotency(StoredClaims()),
             slots=self.cluster.slots if self.cluster else machine_slots,
             rate_limits=RateLimits(folder=shared),

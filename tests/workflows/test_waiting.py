@@ -225,7 +225,7 @@ def test_an_idempotency_key_joins_the_run_that_waits(console, agent, operator):
 
 def test_twins_that_begin_together_ask_once(console, agent, monkeypatch):
     flow(console, PAY)
-    monkeypatch.setattr(admission, "_earlier_run", lambda call: None)
+    monkeypatch.setattr(admission, "_earlier", lambda call: None)
     assert invoke(agent)["call_id"] == invoke(agent)["call_id"]
     assert len(pending()) == 1
     assert sorted(Run.objects.values_list("status", flat=True)) == ["failed", "waiting"]

@@ -1,7 +1,6 @@
 """The last admission step. It stores a call that needs approval, or whose caller will fetch the result later."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import timedelta
 
 from django.db import DatabaseError, InterfaceError
@@ -32,8 +31,8 @@ _TO_CONFIRM = timedelta(hours=24)
 
 
 class WaitingStep:
-    def __init__(self, most_for_a_key: int) -> None:
-        self._limits = replace(Limits.from_environment(), stored_calls=most_for_a_key)
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
 
     async def admit(self, call: Call) -> None:
         request, spec, stable = call.request, call.version.spec, call.skill.stable

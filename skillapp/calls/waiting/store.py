@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -325,8 +325,19 @@ def expire_and_delete() -> None:
         with turn():
             for stored in unanswered[: _BATCH // 10]:
                 expire_if_due(stored)
+    _wake_those_left_waiting()
     # A step's result is kept for as long as its workflow has not ended.
     unfinished = StoredCall.objects.filter(state__in=[State.SUSPENDED, State.RUNNING]).values("pk")
     done = due.filter(state=State.DONE).exclude(awaited_by__in=unfinished)
     while old := list(done.values_list("pk", flat=True)[:_BATCH]):
         StoredCall.objects.filter(pk__in=old).delete()
+
+
+def _wake_those_left_waiting() -> None:
+    """A step that is erased with its skill does not end, and so does not wake its workflow."""
+    steps = StoredCall.objects.filter(awaited_by=OuterRef("pk")).exclude(state=State.DONE)
+    left = StoredCall.objects.filter(~Exists(steps), state=State.SUSPENDED)
+    if left.exists():
+        with turn():
+            for stored in left[: _BATCH // 10]:
+                let_run(stored)

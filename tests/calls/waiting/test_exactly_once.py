@@ -9,7 +9,7 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from skillapp.access.actor import Actor, Role
-from skillapp.access.audit import changed
+from skillapp.access.audit import audited_change, changed
 from skillapp.access.keys import change_key, revoke_key, rotate_key
 from skillapp.access.oidc.group_map import MappedGroup, map_group, unmap_group
 from skillapp.access.users import change_user
@@ -19,6 +19,8 @@ from skillapp.calls.waiting.admission import WaitingStep
 from skillapp.calls.waiting.decisions import approve_call
 from skillapp.catalog.lifecycle import disable_skill, enable_skill, retire_skill, roll_back_skill
 from skillapp.catalog.live_catalog import LiveCatalog
+from skillapp.catalog.lookup import get_skill
+from skillapp.catalog.samples import erase_skill
 from skillapp.catalog.skill_settings import configure_skill
 from skillapp.errors import Forbidden
 from skillapp.models.access import AuditEntry
@@ -197,6 +199,17 @@ def test_a_repeat_joins_a_workflow_whose_step_has_lost_its_rule(console, bank):
     set_rule(False)
     assert bank.agent.post("/skills/flow/invoke").json()["call_id"] == first["call_id"]
     assert (first["state"], bank.runs(5), bank.runs(500)) == ("pending", 1, 0)
+
+
+def test_a_workflow_ends_when_the_skill_of_the_step_that_it_waits_for_is_erased(console, bank):
+    flow(console, [step("large", "refund", amount=500)])
+    call_id = bank.agent.post("/skills/flow/invoke").json()["call_id"]
+    console.run_job("expired-calls")
+    assert StoredCall.objects.get(pk=call_id).claims == 1
+    with audited_change(ADMIN, "skill.erase", "refund"):
+        erase_skill(get_skill("refund"))
+    console.run_job("expired-calls")
+    assert (bank.ending(call_id) != "ok", bank.runs()) == (True, 0)
 
 
 def test_a_rule_that_is_added_stops_a_call_that_has_not_begun_and_frees_its_key(console, bank):

@@ -21,8 +21,8 @@ from tests.calls.waiting.bank import Bank
 APPROVERS = [Actor(name, Role.OPERATOR) for name in ("first", "second")]
 DECISIONS = {"approve": ("approved", approve_call), "deny": ("denied", deny_call), "cancel": ("cancelled", cancel_call)}
 WEIGHTS = {
-    "submit": 4, "repeat": 3, "approve": 5, "deny": 1, "cancel": 1, "expire": 1,
-    "claim": 8, "lapse": 3, "run": 4, "put_back": 3, "finish": 4, "fetch": 2,
+    "submit": 3, "repeat": 2, "approve": 4, "deny": 1, "cancel": 1, "expire": 1,
+    "claim": 8, "lapse": 2, "run": 5, "put_back": 5, "finish": 3, "fetch": 2,
 }
 
 
@@ -46,6 +46,10 @@ class Walk:
             self.submit()
         elif name in DECISIONS:
             self.decide(*DECISIONS[name], self.recent(self.requests))
+        elif name in ("claim", "lapse"):
+            running = set(StoredCall.objects.filter(state="running").values_list("pk", flat=True))
+            oldest = [call_id for call_id in self.requests if call_id in running][:2]
+            getattr(self, name)(self.random.choice([*oldest, *oldest, self.recent(self.requests)]))
         elif name not in ("run", "put_back", "finish"):
             getattr(self, name)(self.recent(self.requests))
         elif self.claims:
