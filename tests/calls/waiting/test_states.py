@@ -21,8 +21,18 @@ from tests.calls.waiting.bank import Bank
 APPROVERS = [Actor(name, Role.OPERATOR) for name in ("first", "second")]
 DECISIONS = {"approve": ("approved", approve_call), "deny": ("denied", deny_call), "cancel": ("cancelled", cancel_call)}
 WEIGHTS = {
-    "submit": 3, "repeat": 2, "approve": 4, "deny": 1, "cancel": 1, "expire": 1,
-    "claim": 8, "lapse": 2, "run": 5, "put_back": 5, "finish": 3, "fetch": 2,
+    "submit": 3,
+    "repeat": 2,
+    "approve": 4,
+    "deny": 1,
+    "cancel": 1,
+    "expire": 1,
+    "claim": 8,
+    "lapse": 2,
+    "run": 5,
+    "put_back": 5,
+    "finish": 3,
+    "fetch": 2,
 }
 
 
