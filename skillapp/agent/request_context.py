@@ -12,7 +12,7 @@ from skillapp.agent.trace import Trace
 from skillapp.calllog.masking import secret_names, secret_values
 from skillapp.calllog.record import Source
 from skillapp.calls.pipeline import Pipeline
-from skillapp.calls.request import CallRequest
+from skillapp.calls.request import WAITING, CallRequest
 from skillapp.calls.waiting.answers import CONFIRMATION_PENDING
 from skillapp.calls.waiting.decisions import confirm_call, result_of
 from skillapp.discovery.providers.formats import Json
@@ -62,7 +62,7 @@ class RequestContext:
         if use.stored_call or not (self.confirm_writes and self.available.changes_things(use.skill)):
             return
         envelope = (await pipeline.call(replace(self._request(use, ""), confirm=True))).envelope
-        if envelope["outcome"] is None and envelope["error"]["code"] == CONFIRMATION_PENDING:
+        if envelope["outcome"] == WAITING and envelope["error"]["code"] == CONFIRMATION_PENDING:
             use.stored_call = envelope["call_id"]
         else:
             await self.trace.emit("call", skill=use.skill, arguments=use.arguments)

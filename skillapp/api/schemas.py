@@ -39,7 +39,7 @@ class Envelope(BaseModel):
     error: CallError | None
     skill: str
     version: str | None
-    outcome: str | None = Field(description="ok, declined, invalid, fault, timeout or refused. With 202 it is null.")
+    outcome: str = Field(description="ok, declined, invalid, fault, timeout or refused. With 202 it is waiting.")
     call_id: str | None = Field(description="Null when the request was turned away before it became a call.")
     latency_ms: float
     extra: dict[str, Any] = Field({}, description="Present when the skill gave fields beside `data`, such as a cursor.")

@@ -14,6 +14,8 @@ from skillapp.catalog.snapshot import ServedVersion
 from skillapp.errors import Busy, Refusal
 from skillapp.releases.split import Reason
 
+WAITING = "waiting"
+"""The `outcome` in the envelope of a stored call that is not done. The log never holds it."""
 LONGEST_ID = 200
 Identifier = Annotated[str, Field(max_length=LONGEST_ID)]
 
@@ -153,7 +155,7 @@ def envelope_of(
     error: dict[str, Any] | None,
     skill: str,
     version: str | None,
-    outcome: str | None,
+    outcome: str,
     call_id: str | None,
     latency_ms: float,
 ) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.chromium import accessibility_problems, overflow
+from tests.calls.waiting.test_samples import publish_samples
 
 
 def test_the_playground_follows_a_call_that_a_colleague_approves_on_a_phone(console, page, open_page):
@@ -25,3 +26,20 @@ def test_the_playground_follows_a_call_that_a_colleague_approves_on_a_phone(cons
     expect(phone.locator("main")).to_contain_text("No call waits")
     expect(page.locator("#result")).to_contain_text("Looks right.")
     expect(page.locator("#result")).to_contain_text("Time in the skill")
+
+
+def test_the_refund_and_the_report_samples_run_in_the_playground(console, page):
+    publish_samples(console)
+    operator, result = console.api("operator"), page.locator("#result")
+    page.goto("/playground/?skill=refund_order")
+    page.get_by_label("order_id", exact=True).fill("0026120009")
+    page.get_by_label("amount", exact=True).fill("129")
+    page.get_by_role("button", name="Run").click()
+    expect(result).to_contain_text("Waits for approval", timeout=30_000)
+    operator.post(f"/calls/{operator.get('/approvals').json()['items'][0]['call_id']}/approve").raise_for_status()
+    expect(result).to_contain_text("no money moves", timeout=30_000)
+    page.goto("/playground/?skill=build_sales_report")
+    page.get_by_label("seconds", exact=True).fill("5")
+    page.get_by_role("button", name="Run").click()
+    expect(result).to_contain_text("Adding up order", timeout=30_000)
+    expect(result).to_contain_text("paid_orders", timeout=30_000)

@@ -17,6 +17,7 @@ from skillapp.agent.result import AgentResult
 from skillapp.agent.trace import tokens_of
 from skillapp.calllog.masking import MASK, mask, secret_names
 from skillapp.calllog.timestamps import read_timestamp
+from skillapp.calls.request import WAITING
 from skillapp.config.message import Message
 from skillapp.errors import NotFound
 from skillapp.models.agent import Dispatch
@@ -128,7 +129,7 @@ def calls_of(dispatch: Dispatch, *, actor: Actor) -> list[dict[str, Any]]:
         logged = logged.filter(skills_allowed(actor, Right.VIEW))
     absent = dict.fromkeys(("version", "arguments", "result", "error"))
     payloads = {row.pop("id"): row for row in logged.values("id", *absent)}
-    waited = logged.filter(id__in=[call["call_id"] for call in dispatch.calls if call["outcome"] is None])
+    waited = logged.filter(id__in=[call["call_id"] for call in dispatch.calls if call["outcome"] == WAITING])
     for call_id, outcome, code in waited.values_list("id", "outcome", "error_code"):
         payloads[call_id] |= {"outcome": outcome, "code": code}
     return [call | payloads.get(call["call_id"], absent) for call in dispatch.calls]

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from skillapp.calls.request import WAITING
 from skillapp.discovery.context.manifest import as_json
 from skillapp.discovery.providers.formats import Json, for_model
 
@@ -26,7 +27,7 @@ class ToolUse(BaseModel):
     @property
     def waits(self) -> bool:
         """It has neither succeeded nor failed yet: it waits for approval, or is still running."""
-        return bool(self.result and self.result["outcome"] is None)
+        return bool(self.result and self.result["outcome"] == WAITING)
 
     @property
     def succeeded(self) -> bool:

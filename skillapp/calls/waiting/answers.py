@@ -4,7 +4,7 @@ from datetime import datetime
 
 from skillapp.access.encryption import decrypt
 from skillapp.calls.outcomes import DO_NOT_REPEAT, EFFECT_UNKNOWN
-from skillapp.calls.request import Answer, envelope_of
+from skillapp.calls.request import WAITING, Answer, envelope_of
 from skillapp.errors import Refusal
 from skillapp.models.stored_calls import StoredCall
 
@@ -54,7 +54,7 @@ def answer_of(stored: StoredCall) -> Answer:
         hint = _FETCH_IT.format(call_id=stored.id)
     # Not retryable, or a client that retries by itself would spin until a person decides.
     error = Refusal(message.format(skill=stored.skill), code=code, hint=hint).as_error()
-    envelope = envelope_of(None, error, stored.skill, stored.version, None, stored.id, 0)
+    envelope = envelope_of(None, error, stored.skill, stored.version, WAITING, stored.id, 0)
     envelope |= {"state": "running" if running else "pending", "progress": stored.progress}
     if not running:
         envelope["expires_at"] = expires_at.isoformat()
