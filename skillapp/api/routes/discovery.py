@@ -80,7 +80,7 @@ class ToolCalls(Caller):
 class ToolCallOutcome(BaseModel):
     skill: str
     version: str | None
-    outcome: str | None = Field(description="Null while the call waits for approval, or for its result.")
+    outcome: str = Field(description="It is `waiting` while the call waits for approval, or for its result.")
     call_id: str | None
 
 
