@@ -1,8 +1,10 @@
 """A cancelled call stops its worker, frees its slot, and is answered and logged once."""
 
 import asyncio
+import threading
 
 import pytest
+from mcp.server.mcpserver import MCPServer
 
 from skillapp.calls.cancellation import Cancellation
 from skillapp.calls.outcomes import DO_NOT_REPEAT, EFFECT_UNKNOWN
@@ -10,6 +12,7 @@ from skillapp.calls.request import CallRequest
 from skillapp.models.calls import Call
 from tests.calls.test_progress import PARAMETERS, REPORTING
 from tests.console import ADMIN, eventually
+from tests.remote_servers import AsgiServer, Service, hang
 
 
 class Running:
@@ -76,3 +79,36 @@ def test_a_call_whose_task_is_cancelled_as_the_server_stops_is_still_logged(cons
     running.answer.cancel()
     call = eventually(Call.objects.first)
     assert (call.error["message"], call.error["hint"]) == ("The console stopped while the call ran.", EFFECT_UNKNOWN)
+
+
+def test_cancelling_closes_the_request_to_a_service(console):
+    closed = threading.Event()
+    with Service(lambda handler: (hang(handler), closed.set())) as service:
+        console.publish("slow", None, http={"instances": [service.url], "method": "POST", "path": "/"}, timeout=120)
+        running = Running(console)
+        eventually(lambda: service.seen)
+        assert running.cancel().envelope["error"]["code"] == "CALL_CANCELLED"
+        assert closed.wait(30)
+
+
+@pytest.mark.parametrize("sessions", [False, True])
+def test_cancelling_reaches_a_remote_mcp_tool(console, monkeypatch, sessions):
+    server, began, stopped = MCPServer("remote"), threading.Event(), threading.Event()
+
+    @server.tool()
+    async def slow(text: str) -> str:
+        began.set()
+        try:
+            return await asyncio.sleep(120, text)
+        finally:
+            stopped.set()
+
+    if sessions:
+        monkeypatch.setattr("skillapp.kinds.mcp.sessions._mode", lambda _: "legacy")
+    with AsgiServer(server.streamable_http_app()) as remote:
+        terms = {"name": "remote", "url": f"{remote.url}/mcp", "prefix": ""}
+        console.api().post("/mcp-servers", json=terms).raise_for_status()
+        running = Running(console)
+        assert began.wait(30)
+        assert running.cancel().envelope["error"]["code"] == "CALL_CANCELLED"
+        assert stopped.wait(30)
