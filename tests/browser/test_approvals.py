@@ -31,7 +31,7 @@ def test_the_playground_follows_a_call_that_a_colleague_approves_on_a_phone(cons
 def test_the_refund_and_the_report_samples_run_in_the_playground(console, page):
     publish_samples(console)
     operator, result = console.api("operator"), page.locator("#result")
-    page.goto("/playground/?skill=refund_order")
+    page.goto("/playground/?skill=issue_refund")
     page.get_by_label("order_id", exact=True).fill("0026120009")
     page.get_by_label("amount", exact=True).fill("129")
     page.get_by_role("button", name="Run").click()

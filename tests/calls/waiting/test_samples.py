@@ -13,7 +13,7 @@ PNG = b"\x89PNG"
 
 
 def publish_samples(console):
-    names = ("refund_order", "build_sales_report", "draw_spending_chart", "bar_chart", "sample_orders")
+    names = ("issue_refund", "build_sales_report", "draw_spending_chart", "bar_chart", "sample_orders")
     console.publish_files({f"{name}.py": (paths.SAMPLES / "shop" / f"{name}.py").read_bytes() for name in names})
 
 
@@ -27,7 +27,7 @@ def test_over_http(console):
     def result(begun):
         return agent.get(f"/calls/{begun['call_id']}/result", params={"wait": 60}).json()["data"]
 
-    refund = invoke("refund_order", REFUND)
+    refund = invoke("issue_refund", REFUND)
     assert (refund["outcome"], refund["state"]) == ("waiting", "pending")
     console.api("operator").post(f"/calls/{refund['call_id']}/approve").raise_for_status()
     assert result(refund)["refunded"] == 129
@@ -42,10 +42,10 @@ def test_from_the_official_mcp_client(console):
     operator = console.api("operator")
 
     async def use(client):
-        waiting = await client.call_tool("refund_order", REFUND)
+        waiting = await client.call_tool("issue_refund", REFUND)
         assert "APPROVAL_PENDING" in waiting.content[0].text
         operator.post(f"/calls/{operator.get('/approvals').json()['items'][0]['call_id']}/approve").raise_for_status()
-        assert read(await client.call_tool("refund_order", REFUND))["refunded"] == 129
+        assert read(await client.call_tool("issue_refund", REFUND))["refunded"] == 129
         reports = []
 
         async def note(done, total, message):
