@@ -48,6 +48,13 @@ class Scene:
         self.cluster, self._threads = running, threads
         self.apis = [server.client(running.key) for server in running.servers]
         self.browser = signed_in(self)
+        self.approvers = [self._approver(server) for server in running.servers]
+
+    def _approver(self, server):
+        key = self.apis[0].post("/keys", json={"name": f"approver-{server.name}", "role": "operator"}).json()["key"]
+        api = server.client(key)
+        until(lambda: api.get("/approvals").is_success)
+        return api
 
     def call(self, server, skill, text, key="", **fields):
         body, headers = {"arguments": {"text": text}} | fields, {"Idempotency-Key": key} if key else {}
@@ -85,6 +92,7 @@ def skills(shared):
         **notes("note", version="1.0.0"),
         **notes("capped", max_concurrency=2),
         **notes("doomed"),
+        **notes("guarded", approval=True),
         **skill_files("draw", "def run(params): return [params['text'].encode() * 200_000]"),
         **skill_files("cold", f"SHARED = {str(shared)!r}\n{NOTES}{LOADS_SLOWLY}", timeout=6),
         **notes("look", effects="read"),
@@ -113,6 +121,7 @@ def test_a_cluster_keeps_the_promises_of_one_machine(tmp_path, monkeypatch):
         no_write_starts_on_a_node_that_was_ready_too_late(scene)
         a_draft_reaches_a_worker_node_without_being_published(scene)
         an_idempotency_key_holds_across_servers(scene)
+        a_call_that_both_servers_are_asked_for_and_approve_runs_once(scene)
         a_switch_reaches_the_other_server(scene)
         progress_and_cancelling_cross_servers_and_nodes(scene)
         a_verdict_and_the_metrics_count_the_calls_of_all_servers(scene)
@@ -286,6 +295,16 @@ def an_idempotency_key_holds_across_servers(scene):
     assert scene.runs("keyed") == 1
 
 
+def a_call_that_both_servers_are_asked_for_and_approve_runs_once(scene):
+    repeats = [scene.begin(number % 2, "guarded", "approved-once") for number in range(6)]
+    [call_id] = {repeat.result().json()["call_id"] for repeat in repeats}
+    with ThreadPoolExecutor(4) as threads:
+        replies = list(threads.map(lambda api: api.post(f"/calls/{call_id}/approve"), scene.approvers * 2))
+    assert [reply.status_code for reply in replies] in ([200, 409] * 2, [409, 200] * 2)
+    assert scene.get(f"/calls/{call_id}/result?wait=60")["success"]
+    assert (scene.runs("approved-once"), len(scene.get("/calls?skill=guarded")["items"])) == (1, 1)
+
+
 def a_switch_reaches_the_other_server(scene):
     scene.apis[0].post("/skills/note/disable").raise_for_status()
     until(lambda: scene.call(1, "note", "switch").status_code == 409)
@@ -375,8 +394,14 @@ def service_returns_after_the_broker_and_the_database_restart(scene):
     scene.let_go("held-through")
     scene.cluster.redis.start()
     assert call.result().json()["success"]
+    call_id = scene.call(1, "guarded", "held-approved").json()["call_id"]
+    scene.approvers[1].post(f"/calls/{call_id}/approve").raise_for_status()
+    until(lambda: scene.runs("held-approved"))
     scene.cluster.postgres.stop()
+    scene.let_go("held-approved")
     scene.cluster.postgres.start()
+    assert until(lambda: scene.get(f"/calls/{call_id}/result").get("outcome")) == "ok"
+    assert scene.runs("held-approved") == 1
     until(lambda: scene.call(1, "note", "back", key="back").json()["success"])
     assert (scene.runs("no-broker"), scene.runs("back")) == (0, 1)
 
