@@ -6,6 +6,7 @@ from skillapp.access.actor import SYSTEM, Actor
 from skillapp.access.secrets import secret_trouble
 from skillapp.access.teams import team_of_skill
 from skillapp.catalog.changes import SkillChange, changing_skill
+from skillapp.catalog.folders import approval_refusal
 from skillapp.catalog.lookup import get_version
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.second_person import require_second_person
@@ -21,7 +22,7 @@ _PAUSES = ("", Rollout.Pause.DISABLED, Rollout.Pause.OPERATOR, Rollout.Pause.WRO
 
 def require_ready(version: Version, *, actor: Actor, reason: str, override_gates: bool = False) -> list[str]:
     """Refuses unless this actor may let it serve. Returns the gates that were overridden, for the audit entry."""
-    require_second_person(version, actor)
+    _require_approver(version, actor)
     label = f"{version.skill.name} {version.number}"
     if version.skill.retired:
         raise Conflict(
@@ -46,6 +47,12 @@ def require_ready(version: Version, *, actor: Actor, reason: str, override_gates
         message = Message("{label} has not passed the required gates: {unmet}.", label=label, unmet=", ".join(unmet))
         raise Conflict(message, code="GATES_NOT_PASSED", hint=Message("Run them, or override them and give a reason."))
     return unmet
+
+
+def _require_approver(version: Version, actor: Actor) -> None:
+    if refusal := approval_refusal(version, actor):
+        raise refusal
+    require_second_person(version, actor)
 
 
 def why_declined(version: Version) -> str:
@@ -145,7 +152,7 @@ def approve_version(name: str, number: str, *, actor: Actor, reason: str = "") -
     """Lets a version have its secrets before it serves, so that it can be tried. Releasing it approves it too."""
     with changing_skill(name, "version.approve", actor=actor, reason=reason) as change:
         version = get_version(change.skill, number)
-        require_second_person(version, actor)
+        _require_approver(version, actor)
         if change.skill.versions.filter(pk=version.pk, approved_by="").update(approved_by=actor.name):
             change.after["approved"] = version.number
 

@@ -9,6 +9,7 @@ from skillapp.access.authorization import allowed
 from skillapp.access.policy import Policy
 from skillapp.access.policy_store import read_policy
 from skillapp.access.teams import team_of_skill
+from skillapp.catalog.folders import approval_refusal
 from skillapp.config.message import Message, joined
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, AuditEntry, User
@@ -54,8 +55,8 @@ class SecondPersonRule:
         return SecondPersonRequired(message, hint=self.who_can(version))
 
     def why_barred(self, version: Version) -> str:
-        """What a page says in place of the buttons that would be refused, or "" if the rule refuses none."""
-        refusal = self.refusal(version)
+        """What a page says in place of the buttons that would be refused, or "" if none would be."""
+        refusal = approval_refusal(version, self.actor) or self.refusal(version)
         return joined(refusal.message, refusal.hint) if refusal else ""
 
     def who_can(self, version: Version) -> str:

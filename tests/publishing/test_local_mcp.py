@@ -396,3 +396,35 @@ def test_the_filesystem_and_everything_servers_of_npm(sandbox, console, tmp_path
     lock = Version.objects.get(skill__name="all_echo").read_files()["package-lock.json"]
     assert b'"integrity"' in lock
     assert b'"resolved"' not in lock
+
+
+def test_a_team_gets_the_machines_files_only_from_an_operator_of_the_whole_console(sandbox, console, entry, tmp_path):
+    console.team("billing")
+    own, given, other = console.api("operator", team="billing"), str(tmp_path / "given"), str(tmp_path / "other")
+    Path(given).mkdir(), Path(other).mkdir()
+    body, refused = {"config": {"mcpServers": {"s": entry}}}, "Only an operator of the whole console"
+    assert refused in own.post("/mcp-servers/import-config", json=body).text
+    assert not Skill.objects.exists()
+
+    imported(console, {"s": entry}, team="billing", read=[given])
+    assert set(statuses(own.post("/mcp-servers/import-config", json=body).json()).values()) == {"unchanged"}
+    assert refused in own.post("/mcp-servers/import-config", json=body | {"read": [other]}).text
+    for folders in {"read": [given, other], "write": []}, {"read": [], "write": [given]}:
+        assert own.put("/mcp-servers/s/folders", json=folders).status_code == 403
+    configuration = json.dumps(own.get("/config").json()).replace(given, other)
+    assert refused in own.post("/config/plan", json={"content": configuration}).text
+
+    def edited(old, new):
+        files = Skill.objects.get(name="s_one").stable.read_files()
+        [result] = console.publish_files({f"s_one/{path}": text.replace(old, new) for path, text in files.items()})
+        assert result.status == "published"
+        return {"version": result.version}
+
+    wider = edited(given.encode(), other.encode())
+    for action in "approve", "activate", "rollout":
+        reply = own.post(f"/skills/s_one/{action}", json=wider)
+        assert (reply.status_code, refused in reply.text) == (403, True), action
+    assert own.get("/waiting?skill=s_one").json()["versions"][0]["actions"] == ["decline"]
+    assert console.api("operator").post("/skills/s_one/approve", json=wider).status_code == 200
+    assert own.post("/skills/s_one/approve", json=edited(b"import json", b"import json  # ")).status_code == 200
+    assert own.put("/mcp-servers/s/folders", json={"read": [], "write": []}).status_code == 200

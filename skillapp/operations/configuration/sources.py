@@ -91,6 +91,7 @@ def _apply_terms(work: Reconciliation, terms: Terms, team: str, source: Source |
     try:
         require_source_name(terms.name)
         source_type.check(terms)
+        source_type.authorize(terms, work.actor, team)
         require_no_credential("env", terms.env.items() if isinstance(terms, LocalSource) else ())
         if why := source_type.why_not_refreshed(terms):
             raise Missing(why, hint=Message("Or give the document's `url`."))

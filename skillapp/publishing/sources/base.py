@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
 from skillapp.models.catalog import Skill
 from skillapp.publishing.report import ReportedSkill
 from skillapp.spec.diagnostics import Problem
@@ -81,6 +81,10 @@ class SourceType(ABC, Generic[T]):
 
     def check(self, terms: T) -> None:
         """Refuses unusable terms, before anything is sent."""
+        return
+
+    def authorize(self, terms: T, actor: Actor, team: str) -> None:
+        """Refuses terms that take more than `right` in the source's team, before anything is started."""
         return
 
     def check_offer(self, terms: T, offer: Offer) -> None:

@@ -64,6 +64,7 @@ def import_source(
     source_type = type_of(terms)
     team = team_for_source(terms.name, actor, source_type.right, team)
     source_type.check(terms)
+    source_type.authorize(terms, actor, team)
     if source_type.secrets(terms) and not allowed(actor, Right.OPERATE, OfTeam(team)):
         raise Forbidden(
             Message("This import would send secrets to the URL."), hint=Message("An operator must make it.")

@@ -8,7 +8,9 @@ from pathlib import Path
 from django.conf import settings
 from pydantic import ValidationError
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed
+from skillapp.catalog.folders import folder_refusal
 from skillapp.config.message import Message
 from skillapp.errors import Refusal
 from skillapp.execution.attempt import Code
@@ -20,6 +22,7 @@ from skillapp.kinds.mcp.local.source import LocalSource, address_of, require_usa
 from skillapp.kinds.mcp.local.target import LOCK_FILES, LocalTarget, Program, started_by
 from skillapp.kinds.mcp.tools import DEFINITION, Tool, definition_with, effects_of
 from skillapp.models.catalog import Version
+from skillapp.models.sources import Source
 from skillapp.publishing.publish import new_probe
 from skillapp.publishing.sources.base import Offer
 from skillapp.publishing.sources.mcp_import import McpServerType, listed_with_secrets, offer_of
@@ -41,6 +44,17 @@ class LocalMcp(McpServerType[LocalSource]):
     def check(self, terms: LocalSource) -> None:
         require_usable_folders("read", terms.read, worker_options())
         require_usable_folders("write", terms.write, worker_options())
+
+    def authorize(self, terms: LocalSource, actor: Actor, team: str) -> None:
+        """A program on the machine is shown to its server or copied, so naming one is a way to read files too."""
+        if allowed(actor, Right.OPERATE):
+            return
+        host = find_host_files(terms.command, terms.cwd, worker_options(), installed=bool(terms.packages))
+        known = Source.objects.filter(name=terms.name, team=team).first()
+        is_known = known is not None and known.terms.get("command") == terms.command
+        copied = [] if is_known else [word for word in terms.command[1:] if Path(word).name in host.files]
+        if refusal := folder_refusal([*terms.read, *host.read, *copied], terms.write, team, actor):
+            raise refusal
 
     def read(self, terms: LocalSource, team: str) -> Offer:
         """A newer package is code that no operator has agreed to run, so only an import looks for one."""

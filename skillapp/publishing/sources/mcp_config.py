@@ -197,6 +197,7 @@ class _ConfigImport:
         kept |= {"session": self.choices.session} if self.choices.session else {}
         terms = terms.model_copy(update=kept)
         type_of(terms).check(terms)
+        type_of(terms).authorize(terms, self.actor, team)
         return terms, read_local(terms, team, stored_lock(terms) or locked.files, server.secrets)
 
     def _store_secrets(self, server: Server, source: str, team: str, is_other: bool) -> None:
