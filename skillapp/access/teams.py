@@ -129,6 +129,11 @@ def skills_of_teams(teams: Collection[str]) -> dict[str, str]:
     return dict(SkillTeam.objects.filter(team__in=teams).values_list("skill", "team")) if teams else {}
 
 
+def possible_teams(actor: Actor, right: Right) -> list[str]:
+    """Returns the teams over whose things the actor has the right, with "" first for the things of no team."""
+    return [team for team in ("", *team_names()) if allowed(actor, right, OfTeam(team))]
+
+
 def team_for_new(actor: Actor, right: Right, wanted: str | None = None) -> str:
     """Returns the team that a thing which the actor makes belongs to, once the actor is found to have the right there.
 

@@ -32,6 +32,7 @@ OPEN = {
     "api/v1/docs",
     "api/v1/openapi.json",
 }
+FOR_EVERY_USER = {"password/"}
 BEHIND_A_KEY = {
     "metrics": Right.MONITOR,
     ".well-known/agent-skills/index.json": Right.FIND,
@@ -51,7 +52,7 @@ def patterns(resolver, prefix=""):
 
 
 def pages():
-    listed = OPEN | BEHIND_A_KEY.keys()
+    listed = OPEN | FOR_EVERY_USER | BEHIND_A_KEY.keys()
     return [each for each in patterns(get_resolver()) if each[0] not in listed and not each[0].startswith("api/v1/")]
 
 
@@ -80,7 +81,7 @@ def test_every_page_and_route_declares_who_may_use_it():
     assert [route for route, view in pages() if getattr(view, "right", None) is None] == []
     assert [route for route, view in pages() if getattr(view, "csrf_exempt", False)] == []
     assert [route for route, right in routes().items() if right is None] == []
-    assert {route for route, _ in patterns(get_resolver())} >= OPEN | BEHIND_A_KEY.keys()
+    assert {route for route, _ in patterns(get_resolver())} >= OPEN | FOR_EVERY_USER | BEHIND_A_KEY.keys()
 
 
 def test_the_openapi_document_and_the_url_configuration_hold_the_same_routes():

@@ -306,3 +306,14 @@ def test_the_commands_work_alike_on_the_home_folder_and_with_url(console, monkey
         run(line)
     run("team delete billing")
     assert json.loads(run("team list --json")) == {"items": []}
+
+
+def test_a_person_with_no_role_changes_their_password(console):
+    user = console.member("ana")
+    pages, new = console.pages(user), "another-long-password"
+    assert 'href="/password/"' in pages.get("/").text
+    assert pages.post("/password/", {"current": PASSWORD, "password": new, "again": new}).status_code == 302
+    user.refresh_from_db()
+    assert user.check_password(new)
+    pages.logout()
+    assert pages.get("/password/")["Location"].startswith("/sign-in/")

@@ -7,6 +7,7 @@ import pytest
 from skillapp.access.teams import team_of_skill
 from skillapp.models.catalog import Skill
 from skillapp.releases.rollouts import start_rollout
+from skillapp.web.editor.templates import TEMPLATES
 from tests.console import ADMIN, ECHO
 from tests.pages import form_values
 from tests.publishing.test_teams import notes
@@ -103,3 +104,47 @@ def test_a_console_with_no_teams_shows_none(console):
     console.publish("faq")
     for address in ("/skills/", "/skills/faq/settings/", "/releases/", "/publish/", "/editor/?copy=faq", "/connect/"):
         assert not re.search(r'(name|id)="team"|Hand over', console.pages().get(address).text), address
+
+
+def test_a_draft_cannot_name_another_teams_file_by_its_digest(console, pages):
+    browser = Browser(pages, "/skills/faq/edit/")
+    theirs = Skill.objects.get(name="refund").stable.manifest["main.py"]
+    replies = []
+    for digest in theirs, "0" * 64:
+        browser.files["main.py"]["digest"] = digest
+        replies += [browser.send(action, version="1.0.0") for action in ("merge", "save")]
+    assert all("main.py is no longer stored" in reply.text and MARKER not in reply.text for reply in replies)
+    assert Skill.objects.get(name="faq").versions.count() == 1
+
+
+def test_a_starter_that_another_team_has_saved_unchanged_still_saves(console, pages):
+    address = f"/editor/?start={next(iter(TEMPLATES))}"
+    assert "HX-Redirect" in Browser(console.pages("author"), address).send("save")
+    name, browser = Skill.objects.latest("pk").name, Browser(pages, address)
+    for path, file in list(browser.files.items()):
+        if name in file["text"]:
+            browser.replace(path, name, "look_up_hours")
+    assert "HX-Redirect" in browser.send("save")
+
+
+def test_no_link_is_refused_to_an_operator_of_one_team_who_only_views_or_is_outside_another(console, pages):
+    console.publish("refund", description="Refunds an order.")
+    console.publish("unowned")
+    both = console.pages(console.member("bo", support="operator", billing="viewer"))
+    tabs = ("versions/", "versions/compare/?old=1.0.0&new=1.0.1", "release/", "runtime/")
+    for client, address in (
+        (pages, "/"),
+        (pages, "/skills/refund/health/"),
+        *((both, f"/skills/refund/{tab}") for tab in tabs),
+    ):
+        reply = client.get(address)
+        assert reply.status_code == 200, address
+        main = re.findall(r'<a [^>]*href="(/[^"]*)"', reply.text.partition("<main")[2])
+        assert [link for link in set(main) if client.get(link.replace("&amp;", "&")).status_code == 403] == [], address
+
+
+def test_a_page_that_was_open_during_a_hand_over_says_where_the_skill_went(console, pages):
+    admin = console.pages(console.member("bo", support="admin"))
+    first, second = (admin.post("/skills/faq/hand-over/", {"team": "billing"}) for _ in range(2))
+    assert (first.status_code, second.status_code) == (302, 403)
+    assert "faq belongs to the team billing" in second.text

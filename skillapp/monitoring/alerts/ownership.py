@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize, teams_with
-from skillapp.access.teams import require_team, team_for_new, team_names
+from skillapp.access.teams import possible_teams, require_team, team_for_new
 from skillapp.config.message import Message
 from skillapp.models.alerts import AlertRule, Channel, Silence
 from skillapp.models.catalog import Skill
@@ -78,7 +78,7 @@ def readable_teams(actor: Actor, asked: Teams = None) -> Teams:
 
 def operated_teams(actor: Actor) -> list[str]:
     """Returns the teams whose rules and silences the actor may change, with "" for those of the whole console."""
-    return [team for team in ("", *team_names()) if allowed(actor, Right.OPERATE, OfTeam(team))]
+    return possible_teams(actor, Right.OPERATE)
 
 
 def team_to_store(skill: str, wanted: str | None, *, actor: Actor) -> str:

@@ -1,11 +1,14 @@
 """A skill's files while someone is editing them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import allowed
+from skillapp.access.teams import skills_allowed
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.config.message import Message
-from skillapp.models.catalog import Skill, Version
+from skillapp.models.catalog import Blob, Skill, Version
 from skillapp.publishing.editing.merge import Merge, marker_line, merge_files
 from skillapp.spec.diagnostics import Problem
 from skillapp.spec.files import Files
@@ -49,6 +52,21 @@ class Draft:
 
 def last_published(skill: Skill) -> Version:
     return skill.versions.latest("pk")
+
+
+def readable_digests(digests: Collection[str], skill: str, *, actor: Actor) -> set[str]:
+    """Returns those that stand for a stored file which the actor may read. Most are files of the draft's `skill`."""
+    stored = set(Blob.objects.filter(pk__in=digests).values_list("pk", flat=True))
+    if not stored or allowed(actor, Right.VIEW):
+        return stored
+    versions = Version.objects.filter(skills_allowed(actor, Right.VIEW, "skill__name")).order_by("-pk")
+    unseen = set(stored)
+    for some in versions.filter(skill__name=skill), versions.exclude(skill__name=skill):
+        for manifest in some.values_list("manifest", flat=True):
+            unseen -= set(manifest.values())
+        if not unseen:
+            break
+    return stored - unseen
 
 
 def draft_of(version: Version) -> Draft:

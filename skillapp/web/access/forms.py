@@ -7,8 +7,8 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.actor import Actor, Right, Role
-from skillapp.access.authorization import OfTeam, allowed
-from skillapp.access.teams import team_names
+from skillapp.access.teams import possible_teams
+from skillapp.web.ui.team_choice import offer_teams
 
 ROLES = {
     Role.AGENT: (_("Agent"), _("Finds and calls skills, and sends logs.")),
@@ -42,23 +42,11 @@ def role_in_words(role: Role, team: str) -> tuple[Any, Any]:
     return label, IN_A_TEAM.get(role, summary) if team else summary
 
 
-def team_choices(actor: Actor, no_team: Any) -> list[tuple[str, Any]]:
-    """The teams for which the actor may make a key, a secret or a user. It is empty in a console with no teams."""
-    names = team_names()
-    choices = [("", no_team), *((name, name) for name in names)] if names else []
-    return [choice for choice in choices if allowed(actor, Right.ADMINISTER, OfTeam(choice[0]))]
-
-
-def offer_teams(form: forms.Form, actor: Actor, wanted: str = "") -> None:
-    """Fills a form's field `team`, which says where its `role` holds. A console with no teams loses the field."""
-    choices = team_choices(actor, _("The whole console"))
-    if not choices:
-        del form.fields["team"]
-        return
-    field = form.fields["team"]
-    assert isinstance(field, forms.ChoiceField)
-    field.choices, field.initial, field.required = choices, wanted, bool(choices[0][0])
-    form.fields["role"].widget.team = choices[0][0]
+def offer_role_in_teams(form: forms.Form, actor: Actor, wanted: str = "") -> None:
+    """Fills a form's field `team`, which says where its `role` holds."""
+    teams = possible_teams(actor, Right.ADMINISTER)
+    offer_teams(form, teams, wanted, even_one=True)
+    form.fields["role"].widget.team = teams[0]
 
 
 def role_field(roles: Sequence[Role]) -> forms.TypedChoiceField:

@@ -26,6 +26,7 @@ from skillapp.web.access.key_views import scope_field
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import ChangesForm, reason_field, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_choice import TeamField, offer_teams
 
 
 class EntryForm(ChangesForm):
@@ -35,7 +36,7 @@ class EntryForm(ChangesForm):
         widget=forms.TextInput({"autofocus": True, "autocomplete": "off", "list": "seen-groups"}),
         help_text=_("Exactly as the provider writes it, with the same capitals."),
     )
-    team = forms.ChoiceField(label=_("The role holds for"), required=False)
+    team = TeamField(_("The whole console"), label=_("The role holds for"))
     skills = scope_field(_("Only these skills"))
     groups = scope_field(_("Only these groups of skills"))
     granted = scope_field(_("Also these private skills"))
@@ -48,11 +49,7 @@ class EntryForm(ChangesForm):
             roles = [Role.AGENT] if entry.for_tokens else [*PERSONAL_ROLES]
             del self.fields["group"]
         self.fields["role"] = role_field(roles)
-        if (teams := team_names()) and not entry:
-            choices = [("", _("The whole console")), *((team, team) for team in teams)]
-            self.fields["team"].choices = choices  # type: ignore[attr-defined]
-        else:
-            del self.fields["team"]
+        offer_teams(self, [] if entry else ["", *team_names()])
         self.has_scope = entry.for_tokens if entry else tokens_are_on()
 
     def entry(self, stored: MappedGroup | None) -> MappedGroup:

@@ -42,11 +42,12 @@ from skillapp.errors import Refusal
 from skillapp.models.access import ApiKey
 from skillapp.models.catalog import Skill
 from skillapp.runtime.current import current_runtime
-from skillapp.web.access.forms import ROLES, offer_teams, role_field, role_in_words
+from skillapp.web.access.forms import ROLES, offer_role_in_teams, role_field, role_in_words
 from skillapp.web.skills.filters import every_label, search_words
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import ChangesForm, NamesField, reason_field, saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_choice import TeamField
 from skillapp.web.ui.team_filter import ALL, TeamFilter
 
 PASTED_KEY = re.compile(r"(skc_[0-9a-f]{6})[0-9a-f]")
@@ -103,8 +104,9 @@ class NewKeyForm(TermsForm):
         widget=forms.TextInput({"autofocus": True, "autocomplete": "off", "placeholder": "support-agent"}),
         help_text=_("Its calls are logged under this name, so give each client a key of its own."),
     )
-    team = forms.ChoiceField(
-        label=_("Team"), help_text=_("A team's key has its role in that team alone. An agent key keeps its scope.")
+    team = TeamField(
+        _("The whole console"),
+        help_text=_("A team's key has its role in that team alone. An agent key keeps its scope."),
     )
     role = role_field(list(ROLES))
 
@@ -138,7 +140,7 @@ def key_list(request: PageRequest) -> HttpResponse:
 @never_cache
 def key_new(request: PageRequest) -> HttpResponse:
     form = NewKeyForm(request.POST or None)
-    offer_teams(form, request.actor, request.GET.get("team", ""))
+    offer_role_in_teams(form, request.actor, request.GET.get("team", ""))
     if form.is_valid():
         name, role, terms = form.cleaned_data["name"], form.cleaned_data["role"], form.terms()
         # The page hides the scope from other roles, but still sends what was typed there.

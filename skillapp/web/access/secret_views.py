@@ -13,17 +13,18 @@ from django.views.decorators.http import require_POST
 from skillapp.access.actor import Right
 from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.secrets import check_secret, delete_secret, set_secret, stored_secrets
-from skillapp.access.teams import team_for_new
+from skillapp.access.teams import possible_teams, team_for_new
 from skillapp.catalog.secret_uses import SecretSummary, list_secrets
-from skillapp.web.access.forms import team_choices
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_choice import TeamField
 from skillapp.web.ui.team_filter import ALL, TeamFilter
 
 
 @page(Right.ADMINISTER, anywhere=True)
 def secrets(request: PageRequest) -> HttpResponse:
-    chosen, teams = TeamFilter.of(request, ALL), team_choices(request.actor, _("Shared by all teams"))
+    chosen, names = TeamFilter.of(request, ALL), possible_teams(request.actor, Right.ADMINISTER)
+    teams = TeamField(_("Shared by all teams")).offer(names).choices if any(names) else []
     found = sorted(list_secrets(actor=request.actor, teams=chosen.teams), key=lambda secret: secret.state == "set")
     rows = [(each, allowed(request.actor, Right.ADMINISTER, OfTeam(each.team)), _dialog_id(each)) for each in found]
     return render(request, "runtime/secrets.html", {"rows": rows, "teams": teams, "team_filter": chosen})

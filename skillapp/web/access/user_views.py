@@ -22,16 +22,17 @@ from skillapp.errors import Malformed, Refusal
 from skillapp.models.access import ApiKey, User
 from skillapp.models.teams import Membership
 from skillapp.web.access.account_views import NewAccountForm
-from skillapp.web.access.forms import PERSONAL_ROLES, ROLES, offer_teams, role_field
+from skillapp.web.access.forms import PERSONAL_ROLES, ROLES, offer_role_in_teams, role_field
 from skillapp.web.access.presenters import keys_that_stay
 from skillapp.web.skills.filters import search_words
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.forms import NewPasswordForm, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.team_choice import TeamField
 
 
 class NewUserForm(NewAccountForm):
-    team = forms.ChoiceField(label=_("Team"), help_text=_("Where the role holds. They can join more teams later."))
+    team = TeamField(_("The whole console"), help_text=_("Where the role holds. They can join more teams later."))
     role = role_field(PERSONAL_ROLES)
     field_order = ["name", "team", "role"]
 
@@ -70,7 +71,7 @@ def user_list(request: PageRequest) -> HttpResponse:
 def user_new(request: PageRequest) -> HttpResponse:
     require_passwords()
     form = NewUserForm(request.POST or None)
-    offer_teams(form, request.actor, request.GET.get("team", ""))
+    offer_role_in_teams(form, request.actor, request.GET.get("team", ""))
     if form.is_valid():
         name, role, password = (form.cleaned_data[field] for field in ("name", "role", "password"))
         try:
@@ -129,7 +130,7 @@ def user_password(request: PageRequest) -> HttpResponse:
     return _password_page(request, person, NewPasswordForm(request.POST or None), "users")
 
 
-@page(Right.VIEW, anywhere=True)
+@page(None, signed_in=True)
 def own_password(request: PageRequest) -> HttpResponse:
     person, form = get_user(request.actor.name), OwnPasswordForm(request.POST or None)
     if form.is_valid() and not person.check_password(form.cleaned_data["current"]):

@@ -13,6 +13,7 @@ from skillapp.monitoring.alerts.conditions import Measure
 from skillapp.monitoring.alerts.silences import LONGEST_MINUTES
 from skillapp.monitoring.alerts.targets import Target, unused_fields
 from skillapp.web.ui.forms import ChangesForm, NamesField
+from skillapp.web.ui.team_choice import TeamField, offer_teams
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -81,13 +82,6 @@ class _TermsForm(ChangesForm):
         for name in names:
             del self.fields[name]
 
-    def _offer_teams(self, teams: list[str], no_team: "StrOrPromise") -> None:
-        """With one choice there is nothing to ask: the operation takes it."""
-        self.fields["team"].choices = [(team, team or no_team) for team in teams]  # type: ignore[attr-defined]
-        self.fields["team"].required = "" not in teams
-        if len(teams) < 2:
-            self._drop("team")
-
 
 class RuleForm(_TermsForm):
     name = _LineField(label=_("Name"), max_length=100)
@@ -97,7 +91,7 @@ class RuleForm(_TermsForm):
         widget=forms.TextInput({"list": "skill-names"}),
         help_text=_("Empty for every skill. A skill's own rule replaces the general ones on the same measure."),
     )
-    team = forms.ChoiceField(label=_("Team"), help_text=_("With no skill named, the rule covers this team's skills."))
+    team = TeamField(_("Every team"), _("With no skill named, the rule covers this team's skills."))
     threshold = forms.FloatField(min_value=0, max_value=10**12)
     window_minutes = forms.IntegerField(label=_("Window (minutes)"), min_value=15, max_value=1440, step_size=15)
     min_calls = forms.IntegerField(label=_("Fewest calls to judge by"), min_value=1, max_value=10**9)
@@ -128,7 +122,7 @@ class RuleForm(_TermsForm):
         self._scale = 100 if self.measure.is_rate else 1
         super().__init__(data, initial=terms | {"threshold": f"{terms['threshold'] * self._scale:.12g}"})
         self.fields["threshold"].label = MEASURES[self.measure][1]
-        self._offer_teams([] if built_in or self.measure is Measure.CALLS_BELOW else teams, _("Every team"))
+        offer_teams(self, [] if built_in or self.measure is Measure.CALLS_BELOW else teams)
         if "" not in teams:
             self.fields["skill"].help_text = _(
                 "Empty for all of the team's skills. The rule replaces more general ones on the same measure."
@@ -150,7 +144,7 @@ class RuleForm(_TermsForm):
 
 class ChannelForm(_TermsForm):
     name = _LineField(label=_("Name"), max_length=100)
-    team = forms.ChoiceField(label=_("Team"), help_text=_("A team's channel gets only what is about that team."))
+    team = TeamField(_("Shared by all teams"), _("A team's channel gets only what is about that team."))
     url = _LineField(
         label=_("Address"), widget=forms.TextInput({"autocomplete": "off", "inputmode": "url", "data-secret": True})
     )
@@ -182,7 +176,7 @@ class ChannelForm(_TermsForm):
         if self.kind == Channel.Kind.EMAIL:
             secret.label = _("Password")
         self._drop(*unused_fields(self.kind))
-        self._offer_teams(teams, _("Shared by all teams"))
+        offer_teams(self, teams)
         self._only_team = {"team": teams[0]} if len(teams) == 1 and not stored else {}
 
     def clean_recipients(self) -> list[str]:

@@ -36,7 +36,7 @@ from skillapp.web.discovery.client_settings import (
 from skillapp.web.playground.examples import example_arguments, worked_examples
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, page
-from skillapp.web.ui.team_choice import team_field
+from skillapp.web.ui.team_choice import TeamField, offer_own_team
 
 MANY_TOOLS = 40
 _RECENT_CALLS = 5_000
@@ -49,11 +49,11 @@ class KeyForm(forms.Form):
         widget=forms.TextInput({"autocomplete": "off", "placeholder": "my-agent"}),
         help_text=_("Its calls are logged under this name. It may call every public skill."),
     )
+    team = TeamField()
 
     def __init__(self, actor: Actor, data: Any = None) -> None:
         super().__init__(data)
-        if team := team_field(actor, Right.ADMINISTER):
-            self.fields["team"] = team
+        offer_own_team(self, actor, Right.ADMINISTER)
 
 
 @page(Right.VIEW, anywhere=True)

@@ -4,26 +4,28 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
+from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 from pydantic import Base64UrlBytes, BaseModel, ValidationError
 
-from skillapp.access.actor import Right
+from skillapp.access.actor import Actor, Right
+from skillapp.access.authorization import authorize
 from skillapp.calls.payloads import read_json
 from skillapp.catalog.comparison import as_text
 from skillapp.config.limits import MIB, Limits
 from skillapp.errors import Malformed, TooLarge
 from skillapp.models.catalog import Blob
 from skillapp.models.fields import storable
-from skillapp.publishing.editing.drafts import Draft
+from skillapp.publishing.editing.drafts import Draft, readable_digests
 from skillapp.spec.files import Executable, digest_of, digest_of_files, with_mode
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.sources.tree import DEFINITIONS
 from skillapp.web.playground.forms import CallerForm
 from skillapp.web.ui.guard import PageRequest
 from skillapp.web.ui.markup import markdown
-from skillapp.web.ui.team_choice import team_field
+from skillapp.web.ui.team_choice import TeamField, offer_own_team
 from skillapp.web.workflows.graph import draft_graph
 
 MOST_EDITABLE_BYTES = 4 * MIB
@@ -47,6 +49,14 @@ class SentDraft(BaseModel):
     files: list[SentFile]
 
 
+class _TeamForm(forms.Form):
+    team = TeamField()
+
+    def __init__(self, actor: Actor) -> None:
+        super().__init__()
+        offer_own_team(self, actor, Right.PUBLISH)
+
+
 def open_editor(request: PageRequest, files: Mapping[str, str], *, note: str = "") -> HttpResponse:
     """The editor on a new skill that begins with these files."""
     return editor_page(request, Draft({path: text.encode() for path, text in files.items()}), note=note)
@@ -55,9 +65,10 @@ def open_editor(request: PageRequest, files: Mapping[str, str], *, note: str = "
 def editor_page(request: PageRequest, draft: Draft, **context: Any) -> HttpResponse:
     # What the browser keeps an unsaved draft under.
     subject = draft.skill or f"new/{digest_of_files(draft.files)[:16]}"
-    context |= {"state": browser_state(draft), "keep_as": f"draft/{request.user.pk}/{subject}", "caller": CallerForm()}
-    if not draft.skill and (team := team_field(request.actor, Right.PUBLISH)):
-        context["team"] = team
+    state = browser_state(draft, request.actor)
+    context |= {"state": state, "keep_as": f"draft/{request.user.pk}/{subject}", "caller": CallerForm()}
+    if not draft.skill:
+        context["team"] = _TeamForm(request.actor).fields.get("team")
     return render(request, "editor/editor.html", context | {"most_uploaded": MOST_UPLOADED_BYTES})
 
 
@@ -68,10 +79,10 @@ def preview(spec: SkillSpec) -> str:
     return "" if spec.callable else markdown(spec.body)
 
 
-def browser_state(draft: Draft) -> dict[str, Any]:
+def browser_state(draft: Draft, actor: Actor) -> dict[str, Any]:
     """A file with no `text` cannot be edited, only replaced, renamed or deleted."""
     digests = {path: digest_of(content) for path, content in draft.files.items()}
-    stored = set(Blob.objects.filter(pk__in=digests.values()).values_list("pk", flat=True))
+    stored = readable_digests(digests.values(), draft.skill, actor=actor)
     files: dict[str, dict[str, Any]] = {}
     room = MOST_EDITABLE_BYTES
     for path in sorted(draft.files, key=lambda path: len(draft.files[path])):
@@ -86,14 +97,17 @@ def browser_state(draft: Draft) -> dict[str, Any]:
     return {"skill": draft.skill, "follows": draft.follows, "files": [files[p] for p in sorted(files, key=_order)]}
 
 
-def read_draft(text: str, limits: Limits) -> Draft:
+def read_draft(text: str, limits: Limits, actor: Actor) -> Draft:
     try:
         sent = SentDraft.model_validate(read_json(text, _("The draft")))
     except ValidationError:
         raise Malformed(_("The draft could not be read."), hint=_("Reload the page.")) from None
     if len(sent.files) > limits.skill_files:
         raise TooLarge(_("A skill may have at most %(most)d files.") % {"most": limits.skill_files})
-    blobs = Blob.objects.in_bulk({storable(file.digest) for file in sent.files if file.digest})
+    if sent.skill:
+        authorize(actor, Right.PUBLISH, sent.skill)
+    digests = {storable(file.digest) for file in sent.files if file.digest}
+    blobs = Blob.objects.in_bulk(readable_digests(digests, storable(sent.skill), actor=actor))
     stored = {digest: bytes(blob.content) for digest, blob in blobs.items()}
     files = {
         storable(file.path): with_mode(_content(file, stored), 0o755 if file.executable else 0o644)

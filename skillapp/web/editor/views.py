@@ -104,11 +104,11 @@ def save(request: PageRequest) -> HttpResponse:
 @require_POST
 def merge(request: PageRequest) -> HttpResponse:
     draft, merged = catch_up(_posted(request), request.POST.get("version", ""))
-    return render(request, "editor/merged.html", {"merge": merged, "state": browser_state(draft)})
+    return render(request, "editor/merged.html", {"merge": merged, "state": browser_state(draft, request.actor)})
 
 
 def _posted(request: PageRequest) -> Draft:
-    draft = read_draft(request.POST.get("draft", ""), current_runtime().limits)
+    draft = read_draft(request.POST.get("draft", ""), current_runtime().limits, request.actor)
     if draft.skill:
         about_skill(request, draft.skill)
     return replace(draft, team=request.POST.get("team") or None)

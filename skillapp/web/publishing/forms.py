@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from django import forms
-from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.actor import Actor, Right
@@ -16,7 +15,7 @@ from skillapp.publishing.imports import receive_upload
 from skillapp.publishing.sources.files import Link, Source
 from skillapp.publishing.sources.links import parse_address
 from skillapp.spec.diagnostics import Unloadable
-from skillapp.web.ui.team_choice import team_field
+from skillapp.web.ui.team_choice import TeamField, offer_own_team
 
 _LISTS = ("tags", "read", "write")
 _FIELDS = {
@@ -47,11 +46,11 @@ class SourceForm(forms.Form):
     )
     ref = forms.CharField(label=_("Branch, tag or commit"), required=False)
     subfolder = forms.CharField(label=_("Subfolder"), required=False)
+    team = TeamField(help_text=_("The new skills belong to it."))
 
     def __init__(self, *given: Any, actor: Actor) -> None:
         super().__init__(*given)
-        if team := team_field(actor, Right.PUBLISH, gettext("The new skills belong to it.")):
-            self.fields["team"] = team
+        offer_own_team(self, actor, Right.PUBLISH)
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data

@@ -16,10 +16,12 @@ from django_htmx.middleware import HtmxDetails
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, authorize
+from skillapp.access.teams import team_of_skill
 from skillapp.access.users import actor_of_user
-from skillapp.config.message import joined, translated
+from skillapp.config.message import Message, joined, translated
 from skillapp.errors import Forbidden, NotFound, Refusal
 from skillapp.models.access import User
+from skillapp.models.fields import storable
 from skillapp.web.ui.confirmation import ConfirmationNeeded, sent_by_script
 from skillapp.web.ui.forms import InvalidForm
 from skillapp.web.ui.navigation import skill_in
@@ -35,10 +37,11 @@ class PageRequest(HttpRequest):
     skill_name: str
 
 
-def page(right: Right | None, *, anywhere: bool = False) -> Callable[[View], View]:
+def page(right: Right | None, *, anywhere: bool = False, signed_in: bool = False) -> Callable[[View], View]:
     """Opens a view to signed-in users who have `right` (to anyone, for None), and shows any `Refusal` it raises.
 
     With `anywhere`, the right in one team is enough, and the view itself keeps to what the actor may see.
+    With `signed_in` and no right, it is open to every user, also to one who has no role.
     """
 
     def guard(view: View) -> View:
@@ -47,7 +50,7 @@ def page(right: Right | None, *, anywhere: bool = False) -> Callable[[View], Vie
             end_password_session(request)
             if isinstance(request.user, User):
                 request.actor = actor_of_user(request.user)
-            elif right is not None:
+            elif right is not None or signed_in:
                 return _to_sign_in(request)
             if right is not None and not (request.actor.role or request.actor.teams or sent_by_script(request)):
                 return render(request, "access/no_role.html", status=403)
@@ -118,7 +121,17 @@ def _leading_to(address: str, status: int) -> HttpResponse:
     return HttpResponse(status=status, headers={"HX-Redirect": address})
 
 
+def _name_the_owner(request: PageRequest, refusal: Refusal) -> None:
+    """A page that was open during a hand-over is refused, and its reader needs to hear where the skill went."""
+    name = skill_in(request.resolver_match)
+    if not (isinstance(refusal, Forbidden) and name and request.actor.teams) or name in request.actor.skill_teams:
+        return
+    if team := team_of_skill(storable(name)):
+        refusal.message = joined(Message("{name} belongs to the team {team}.", name=name, team=team), refusal.message)
+
+
 def _refused(request: PageRequest, refusal: Refusal) -> HttpResponseBase:
+    _name_the_owner(request, refusal)
     text = translated(joined(refusal.message, refusal.hint, separator="\n"))
     if sent_by_script(request):
         # A form with nothing typed in it has no place for the text, and its page may be stale: that is loaded again.
