@@ -46,9 +46,9 @@ def read_config_schema(request: ApiRequest) -> dict[str, Any]:
     return configuration_schema()
 
 
-@router.post("/config/plan", auth=OPERATOR, response=ConfigurationPlan)
+@router.post("/config/plan", auth=ApiKey(Right.VIEW, anywhere=True), response=ConfigurationPlan)
 def plan_config(request: ApiRequest, body: ConfigurationFile) -> ConfigurationPlan:
-    """Says what applying the file would change. It changes nothing."""
+    """Says what applying the file would change. It changes nothing. A viewer or an author gets what it may view."""
     return plan_configuration(*body.arguments, actor=request.auth)
 
 

@@ -15,7 +15,7 @@ from skillapp.access.policy_store import assuming_policy, read_policy
 from skillapp.access.teams import team_for_new
 from skillapp.errors import Forbidden, Refusal
 from skillapp.models.fields import storable
-from skillapp.operations.configuration import channels, policy, rules, secrets, skills, sources, teams
+from skillapp.operations.configuration import channels, comparison, policy, rules, secrets, skills, sources, teams
 from skillapp.operations.configuration.model import Configuration
 from skillapp.operations.configuration.reading import read_configuration, refusal_for
 from skillapp.operations.configuration.reconciliation import Reconciliation
@@ -41,7 +41,10 @@ _ORDER: list[Callable[[Reconciliation], None]] = [
 
 
 def plan_configuration(content: bytes, file: str, options: ApplyOptions, *, actor: Actor) -> ConfigurationPlan:
-    """Says what `apply_configuration` would do, and is refused where that would be."""
+    """Says what `apply_configuration` would do, and is refused where that would be.
+
+    For an actor who may apply nothing, the file is only compared with what that actor may view.
+    """
     return _reconcile(content, file, options, actor, only_plans=True)
 
 
@@ -53,10 +56,11 @@ def apply_configuration(content: bytes, file: str, options: ApplyOptions, *, act
 def _reconcile(
     content: bytes, file: str, options: ApplyOptions, actor: Actor, *, only_plans: bool
 ) -> ConfigurationPlan:
-    authorize(actor, Right.OPERATE, ANYWHERE)
+    only_reads = only_plans and not allowed(actor, Right.OPERATE, ANYWHERE)
+    authorize(actor, Right.VIEW if only_reads else Right.OPERATE, ANYWHERE)
     file = storable(file)[-200:]
     configuration, diagnostics = read_configuration(content, file)
-    team = _team(configuration, diagnostics, actor)
+    team = _team(configuration, diagnostics, actor, only_reads=only_reads)
     if not configuration.names_teams:  # then all of it is the key's team's, if that has one
         configuration = configuration.model_copy(update={"team": team})
 
@@ -64,6 +68,8 @@ def _reconcile(
         own = replace(diagnostics, problems=list(diagnostics.problems))
         return Reconciliation(configuration, own, actor, team, options, only_plans=only_plans, **how)
 
+    if only_reads:
+        return comparison.compare(begin(only_reads=True))
     # The first pass takes no lock. It is the only one when nothing differs.
     listed = _pass(begin())
     if not (listed.unchecked if only_plans else listed.changes):
@@ -90,11 +96,11 @@ def _pass(work: Reconciliation) -> Reconciliation:
     return work
 
 
-def _team(configuration: Configuration, diagnostics: Diagnostics, actor: Actor) -> str:
-    if configuration.team in configuration.teams and allowed(actor, Right.ADMINISTER):
+def _team(configuration: Configuration, diagnostics: Diagnostics, actor: Actor, *, only_reads: bool) -> str:
+    if configuration.team in configuration.teams and allowed(actor, Right.VIEW if only_reads else Right.ADMINISTER):
         return configuration.team  # the file makes it, if it is new
     try:
-        return team_for_new(actor, Right.OPERATE, configuration.team or None)
+        return team_for_new(actor, Right.VIEW if only_reads else Right.OPERATE, configuration.team or None)
     except Refusal as refusal:
         diagnostics.error("team", refusal.message, refusal.hint)
         raise refusal_for(diagnostics.problems, refusal if isinstance(refusal, Forbidden) else None) from None

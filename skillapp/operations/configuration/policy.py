@@ -52,9 +52,10 @@ def _apply(work: Reconciliation, is_due: Callable[[str, Any], bool]) -> None:
         if value == present[name] or not is_due(name, value):
             continue
         what = partial(difference, "policy", "policy", {name: present[name]})
+        # Only an admin may learn whether a secret is set.
+        unchecked = work.only_reads and name == "proxy" and Policy(proxy=value.strip()).proxy_secrets
         try:
-            _require_present(name, value)
-            tidy = tidy_policy({name: value})
+            tidy = {name: value.strip()} if unchecked else _checked(name, value)
         except Refusal as refusal:
             # A proxy's address is not repeated, since one that is refused may hold a password.
             work.refuse(f"policy.{name}", refusal, what({name: value}) if isinstance(refusal, Missing) else None)
@@ -63,8 +64,9 @@ def _apply(work: Reconciliation, is_due: Callable[[str, Any], bool]) -> None:
             work.change(f"policy.{name}", what(tidy), partial(set_policy, **work.by, **tidy))
 
 
-def _require_present(name: str, value: Any) -> None:
+def _checked(name: str, value: Any) -> dict[str, Any]:
     if name == "proxy":
         require_secrets(Policy(proxy=value.strip()).proxy_secrets, "")
     if name == "catch_all" and value and not Skill.objects.filter(name=value).exists():
         raise Missing(Message("{name} is not published.", name=value[:100]))
+    return tidy_policy({name: value})

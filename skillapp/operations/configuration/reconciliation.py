@@ -48,6 +48,8 @@ class Reconciliation:
     runs: bool = False
     """Operations are run. Otherwise the differences are only listed, and nothing is written."""
     only_plans: bool = False
+    only_reads: bool = False
+    """The actor may apply nothing, and is told of the differences that it may view."""
     offers: dict[tuple[str, str], Offer | Refusal] = field(default_factory=dict)
     """What each source gave before the transaction began, by its name and its team."""
 
@@ -94,7 +96,7 @@ class Reconciliation:
     def refuse(self, path: str, refusal: Refusal, what: PlannedChange | None = None) -> None:
         hint = refusal.hint
         if isinstance(refusal, Missing) and what:
-            if self.options.skip_missing:
+            if self.options.skip_missing or (self.only_reads and self._imports):
                 self.hold(what, refusal.text)
                 return
             hint = joined(hint, Message("To apply the rest first, use --skip-missing."))
@@ -103,9 +105,14 @@ class Reconciliation:
         at = refusal.fields[0]["field"] if refusal.fields else ""
         self.diagnostics.error(f"{path}.{at}" if at else path, refusal.message, hint)
 
+    @property
+    def _imports(self) -> bool:
+        """A source that has not been read may yet bring what is missing."""
+        return any(change.kind == "source" and change.action != "remove" for change in self.changes)
+
     def may(self, path: str, right: Right, team: str) -> bool:
         try:
-            authorize(self.actor, right, OfTeam(team))
+            authorize(self.actor, Right.VIEW if self.only_reads else right, OfTeam(team))
         except Forbidden as refusal:
             self.refuse(path, refusal)
             return False
@@ -118,7 +125,7 @@ class Reconciliation:
         """
         if not self.team:
             return True
-        if adopts and not present and allowed(self.actor, Right.ADMINISTER):
+        if adopts and not present and allowed(self.actor, Right.VIEW if self.only_reads else Right.ADMINISTER):
             present = None
         if not self.configuration.team and self.team not in (stated, present):
             self.left_out.append(name)
