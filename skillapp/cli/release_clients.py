@@ -17,8 +17,6 @@ class Releases:
         self.console = console
 
     def start(self, skill: str, version: str, settings: dict[str, Any], **terms: Any) -> RolloutDetail:
-        terms["repeatable"] = True
-
         def here(actor: Actor) -> Any:
             from skillapp.releases.rollouts import start_rollout
 

@@ -43,7 +43,8 @@ def test_an_old_job_undoes_no_later_decision(console, command):
         return getattr(command(line).exception, "code", None)
 
     assert refusal("rollout start echo 1.0.1 --reason ci") is refusal("rollout abort echo") is None
-    assert refusal("rollout start echo 1.0.1") == refusal("rollout start echo 1.0.1 --reason ci") == "REASON_REQUIRED"
+    again = "rollout start echo 1.0.1 --repeatable"
+    assert refusal(again) == refusal(f"{again} --reason ci") == "REASON_REQUIRED"
     assert refusal("rollout promote echo") == "NO_ROLLOUT"
     assert refusal("rollout start echo 1.0.2") is None
     assert refusal("rollout abort echo 1.0.1") is None
@@ -52,9 +53,20 @@ def test_an_old_job_undoes_no_later_decision(console, command):
     assert refusal("rollout promote echo 1.0.2") is refusal("rollback echo") is None
     assert "1.0.2 was rolled back" in command("rollout promote echo 1.0.2").exception.text
     assert refusal("activate echo 1.0.3 --reason ci") is refusal("rollback echo") is None
-    assert refusal("activate echo 1.0.3 --reason ci") == "REASON_REQUIRED"
+    assert refusal("activate echo 1.0.3 --reason ci --repeatable") == "REASON_REQUIRED"
     assert get_skill("echo").stable.number == "1.0.0"
-    assert refusal("rollout start echo 1.0.1 --reason 'the service is back'") is None
+    assert refusal(f"{again} --reason 'the service is back'") is None
+
+
+def test_a_script_may_bring_a_version_back_with_the_reason_that_it_always_gives(console, command):
+    versions(console, 2)
+    for line in 2 * ["rollout start echo 1.0.1", "rollout abort echo"]:
+        assert command(line).exit_code == 0, line
+    for line in 2 * ["activate echo 1.0.1 --reason deploy", "rollback echo"]:
+        assert command(line).exit_code == 0, line
+    assert command("rollout start echo 1.0.1").exception.code == "REASON_REQUIRED"
+    started = command("rollout start echo 1.0.1 --reason deploy")
+    assert (started.exit_code, "1.0.1 was rolled back. It is released again." in started.stderr) == (0, True)
 
 
 def test_the_api_answers_a_repeated_request_as_before_unless_it_is_repeatable(console):

@@ -110,7 +110,7 @@ def test_sources_are_imported_released_and_forgotten(console, command, tmp_path)
     assert "waits" in said(f"sources release {tmp_path}/skills --yes")
     assert AuditEntry.objects.count() == entries
     said("rollout abort echo")
-    again = command(f"sources release {tmp_path}/skills --yes")
+    again = command(f"sources release {tmp_path}/skills --yes --repeatable")
     assert (again.exit_code, "Give a reason" in again.stdout) == (1, True)
     assert "activated echo 1.0.1" in said(f"sources activate {tmp_path}/skills --yes")
 

@@ -10,6 +10,10 @@ app = typer.Typer()
 PANEL = "Release"
 
 Version = Annotated[str, typer.Argument(help="Its number, or the start of its digest.")]
+Repeatable = Annotated[
+    bool,
+    typer.Option("--repeatable", help="For a job: bring back a withdrawn version only for a reason not given before."),
+]
 OverrideGates = Annotated[
     bool, typer.Option("--override-gates", help="Go ahead without the required gates. It needs a reason.")
 ]
@@ -53,6 +57,7 @@ def activate(
     version: Version,
     reason: Reason = "",
     override_gates: OverrideGates = False,
+    repeatable: Repeatable = False,
     url: Url = "",
     key: Key = "",
     as_json: AsJson = False,
@@ -60,7 +65,7 @@ def activate(
     """Give a version every call at once."""
     console = connect(url, key)
     warn_before(console, "activate", skill, version)
-    terms = {"reason": reason, "override_gates": override_gates, "repeatable": True}
+    terms = {"reason": reason, "override_gates": override_gates, "repeatable": repeatable}
     _show(_change(console, skill, "activate", version, **terms), as_json)
 
 

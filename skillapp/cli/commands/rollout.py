@@ -2,8 +2,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from skillapp.cli.commands.lifecycle import PANEL, OverrideGates, Version, warn_before
-from skillapp.cli.output import AsJson, Reason, print_json, stdout
+from skillapp.cli.commands.lifecycle import PANEL, OverrideGates, Repeatable, Version, warn_before
+from skillapp.cli.output import AsJson, Reason, print_json, stderr, stdout
 from skillapp.cli.releases import print_rollout, print_rollouts, wait_for, warn_of_other_settings, went_well
 from skillapp.cli.remote import Key, Url, connect
 from skillapp.errors import Refusal
@@ -70,6 +70,7 @@ def start(
     slow_margin: SlowMargin = None,
     reason: Reason = "",
     override_gates: OverrideGates = False,
+    repeatable: Repeatable = False,
     wait: Wait = False,
     timeout: Timeout = None,
     fail_on_hold: FailOnHold = False,
@@ -80,16 +81,20 @@ def start(
     """Give a share of a skill's calls to another version. If that is done already, nothing changes."""
     settings, releases = plan_settings(context), _releases(url, key)
     warn_before(releases.console, "activate", skill, version)
+    terms: dict[str, Any] = {"reason": reason, "override_gates": override_gates}
     try:
-        started = releases.start(skill, version, settings, reason=reason, override_gates=override_gates)
+        started = releases.start(skill, version, settings, repeatable=True, **terms)
     except Refusal as refusal:
-        if refusal.code != "ALREADY_STABLE":
+        if refusal.code == "ALREADY_STABLE":
+            if as_json:
+                print_json({"skill": skill, "version": releases.status(skill, version).version, "state": "stable"})
+            else:
+                stdout.print(f"{refusal.message} Nothing was changed.")
+            return
+        if repeatable or refusal.code != "REASON_REQUIRED":
             raise
-        if as_json:
-            print_json({"skill": skill, "version": releases.status(skill, version).version, "state": "stable"})
-        else:
-            stdout.print(f"{refusal.message} Nothing was changed.")
-        return
+        started = releases.start(skill, version, settings, **terms)
+        stderr.print(f"warning: {refusal.message} It is released again. --repeatable prevents that.", style="yellow")
     warn_of_other_settings(started, settings)
     _report(started, releases, as_json, wait, timeout, fail_on_hold)
 

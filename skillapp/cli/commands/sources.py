@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from skillapp.access.actor import Actor
+from skillapp.cli.commands.lifecycle import Repeatable
 from skillapp.cli.commands.rollout import Auto, Percent, Shadow, Steps, plan_settings
 from skillapp.cli.output import AsJson, Reason, at_terminal, print_json, stdout
 from skillapp.cli.publishing import print_line
@@ -122,6 +123,7 @@ def release(
     auto: Auto = None,
     steps: Steps = None,
     shadow: Shadow = None,
+    repeatable: Repeatable = False,
     only: Only = None,
     seen: Seen = "",
     yes: Yes = False,
@@ -133,7 +135,7 @@ def release(
     """Start a gray release of each waiting version of a source, folder or file."""
     settings, console = plan_settings(context), connect(url, key)
     terms = _agreed(source, console, seen, yes, as_json)
-    terms |= {"only": only or None, "reason": reason, "repeatable": True}
+    terms |= {"only": only or None, "reason": reason, "repeatable": repeatable}
 
     def here(actor: Actor) -> Any:
         from skillapp.publishing.waiting import release_waiting
