@@ -53,5 +53,5 @@ def details(skill: ServedSkill, version: ServedVersion, *, has_user_id: bool) ->
     return (
         summary(skill, version, has_user_id=has_user_id)
         | more
-        | {"digest": version.spec.fingerprint or version.code.digest}
+        | {"digest": version.code.digest, "content_digest": version.spec.fingerprint or version.code.digest}
     )

@@ -61,7 +61,8 @@ class Follower:
         self._releases, self._request = releases, request
         self._deadline = None if request.timeout is None else monotonic() + request.timeout
         # Skills that are published together work together, so an end user must not meet a mix of old and new.
-        self._salt = hashlib.sha256("".join(sorted(skill.digest for skill in report.skills)).encode()).hexdigest()[:16]
+        digests = sorted(skill.content_digest for skill in report.skills)
+        self._salt = hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
         self.followed = [
             Followed(skill.name, skill.version, "stable" if skill.stable else "waiting")
             for skill in report.skills
@@ -126,8 +127,7 @@ class Follower:
             self._tell(each, status)
 
     def _result(self, status: ReleaseStatus) -> tuple[str, str]:
-        release, options = status.rollout, self._releases.console.options
-        version = f"{status.skill} {status.digest[:SHORT_DIGEST]}"
+        release = status.rollout
         if status.state == "stable":
             return ("promoted", release.end_reason) if release and release.state == "promoted" else ("stable", "")
         if status.state == "canary" and release:
@@ -136,16 +136,32 @@ class Follower:
             decided = went_well(release)
             return "releasing" if decided is None else "healthy" if decided else "worse", release.verdict.reason
         if status.waits_for == "second_person":
-            start = f"rollout start {version}{_options(self._request.settings)}"
-            command = f"skill-console {start if status.gradual else f'activate {version}'}{options}"
+            command = self._command(status, gradual=status.gradual)
             return "waiting", f"{status.message} They go to {self._link(status)}, or run: {command}"
         if status.waits_for == "other_release" and not self._request.wait:
             return "blocked", "Another version is being released. Run this again later, or add --wait."
-        if status.state == "aborted" and release:
-            return "aborted", f"{release.end_reason} {self._link(status)}"
-        if status.state == "replaced":
-            return "replaced", f"{status.message} To serve it all the same: skill-console activate {version}{options}"
-        return status.state, status.message
+        if status.state == "waiting":
+            return "waiting", status.message
+        return status.state, f"{self._why_withdrawn(status)}\n  {self._way_back(status)}"
+
+    def _why_withdrawn(self, status: ReleaseStatus) -> str:
+        if not (status.rollout and status.rollout.state == "aborted"):
+            return status.message
+        ending = f"{status.rollout.end_reason} {self._link(status)}"
+        return ending if status.state == "aborted" else f"{status.message} Its last release was aborted. {ending}"
+
+    def _way_back(self, status: ReleaseStatus) -> str:
+        """The console cannot tell a `git revert` from an old job, so a person decides."""
+        was_aborted = status.rollout is not None and status.rollout.state == "aborted"
+        reason = " --reason WHY" if status.state != "replaced" or was_aborted else ""
+        start, activate = (self._command(status, gradual=gradual) + reason for gradual in (True, False))
+        ways = f"{start}\n  or, for every call at once: {activate}" if status.gradual else activate
+        return f"If these files are meant to serve, as after a git revert, an operator runs:\n  {ways}"
+
+    def _command(self, status: ReleaseStatus, *, gradual: bool) -> str:
+        version = f"{status.skill} {status.content_digest[:SHORT_DIGEST]}"
+        words = f"rollout start {version}{_options(self._request.settings)}" if gradual else f"activate {version}"
+        return f"skill-console {words}{self._releases.console.options}"
 
     def _link(self, status: ReleaseStatus) -> str:
         return self._releases.console.url + status.page

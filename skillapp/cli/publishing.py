@@ -69,7 +69,7 @@ def print_report(report: "Report", *, changes_only: bool = False, digests: bool 
         print_line(f"{skill.status:<9} {skill.name} {skill.version or ''}{waiting}".rstrip(), skill.status)
         if digests and skill.status != "refused":
             commit = skill.commit and f", commit {skill.commit[:SHORT_DIGEST]}"
-            print_line(f"  digest {skill.digest[:SHORT_DIGEST]}{commit}", "unchanged")
+            print_line(f"  digest {(skill.content_digest or skill.digest)[:SHORT_DIGEST]}{commit}", "unchanged")
         if digests and skill.note:
             print_line(f"  {skill.note}")
         is_folded = skill.name in folded and skill.status != "refused"

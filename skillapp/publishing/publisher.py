@@ -196,9 +196,8 @@ class Publisher:
         actor = acting_on(spec.name, team, self.actor)
         authorize(actor, self.options.right, spec.name)
         self._teams.add(team)
-        result = Published(
-            spec.name, found.path, "refused", spec.version or None, spec.kind, digest=candidate.content_digest
-        )
+        result = Published(spec.name, found.path, "refused", spec.version or None, spec.kind)
+        result.digest, result.content_digest = candidate.digest, candidate.content_digest
         result.description, result.effects = spec.description, spec.effects.value if spec.callable else ""
         result.secrets, result.new = spec.secrets, not Skill.objects.filter(name=spec.name).exists()
         if (self.options.only or {}).get(spec.name, "") not in ("", candidate.digest, candidate.content_digest):
@@ -225,7 +224,8 @@ class Publisher:
                     held=spec.name in self.options.held,
                 )
                 result.status, result.version = "unchanged" if version else "published", stored.number
-                result.digest, result.commit = stored.content_digest, stored.commit
+                result.digest, result.content_digest = stored.digest, stored.content_digest
+                result.commit = stored.commit
                 self._unannounced += [] if version else [stored]
                 self._activate_or_explain(stored, result, actor)
                 result.state = "stable" if result.stable else state_of(stored)
@@ -276,7 +276,7 @@ class Publisher:
         if self.options.prune:
             take_over(version.skill, self.options.source, actor=actor)
         result.stable = version.skill.stable_id == version.pk
-        if self.options.activate and not result.stable and version.content_digest not in self.options.untouched:
+        if self.options.activate and not result.stable and version.digest not in self.options.untouched:
             try:
                 # A reason for the whole source is no decision to bring back a version that was turned down.
                 reason = "" if version.turned_down else self.options.reason

@@ -15,6 +15,7 @@ class ReleaseStatus(BaseModel):
     skill: str
     version: str
     digest: str
+    content_digest: str
     commit: str
     state: VersionState
     waits_for: WaitsFor | None = Field(

@@ -38,7 +38,8 @@ def release_status(name: str, number: str, *, actor: Actor) -> ReleaseStatus:
     return ReleaseStatus(
         skill=name,
         version=version.number,
-        digest=version.content_digest,
+        digest=version.digest,
+        content_digest=version.content_digest,
         commit=version.commit,
         state=state,
         waits_for=waits_for,

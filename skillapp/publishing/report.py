@@ -47,6 +47,7 @@ class Published:
     problems: list[Problem] = field(default_factory=list)
     stable: bool = False
     digest: str = ""
+    content_digest: str = ""
     description: str = ""
     effects: str = ""
     secrets: tuple[str, ...] = ()
@@ -77,6 +78,7 @@ class ReportedSkill(BaseModel):
     path: str
     stable: bool = Field(description="This version is the one in service.")
     digest: str
+    content_digest: str = Field(default="", description="Unlike `digest`, it leaves out a file's other functions.")
     problems: list[ReportedProblem]
     description: str = ""
     effects: str = ""

@@ -128,7 +128,7 @@ def store_version(
         # An edit in the browser leaves the skill with the source that syncs it.
         skill.source = (skill.source if follows else "") or version.source
         save_skill(skill, change)
-        change.after = {"version": number, "digest": version.content_digest, "source": version.source} | taken_over
+        change.after = {"version": number, "digest": version.digest, "source": version.source} | taken_over
         if version.commit:
             change.after["commit"] = version.commit
     return version

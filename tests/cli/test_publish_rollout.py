@@ -195,3 +195,24 @@ def test_a_lost_reply_and_a_brief_outage_are_waited_out(console, publish, meanwh
 )
 def test_options_that_would_be_ignored_are_refused(tmp_path, options):
     assert invoke(f"publish {tmp_path} {options}").exit_code == 2
+
+
+def test_reverted_files_are_released_by_the_command_that_the_job_prints(console, publish):
+    def run_advice(job):
+        words = re.search(r"skill-console (rollout start .*)", job.releases[0]["message"])[1]
+        assert invoke(words).exit_code == 0
+
+    assert publish(invoke, 1).outcome == (0, "stable")
+    assert publish(invoke, 2).outcome == (0, "releasing")
+    promote_rollout("echo", actor=ADMIN)
+    run_advice(publish(invoke, 1))
+    abort_rollout("echo", actor=ADMIN, reason="It is slow.")
+    aborted = publish(invoke, 1)
+    assert aborted.outcome == (1, "replaced")
+    assert "Its last release was aborted. It is slow." in aborted.releases[0]["message"]
+    run_advice(aborted)
+    promote_rollout("echo", actor=ADMIN)
+    assert publish(invoke, 1).outcome == (0, "stable")
+    roll_back_skill("echo", actor=ADMIN)
+    run_advice(publish(invoke, 1))
+    assert publish(invoke, 1).outcome == (0, "releasing")

@@ -3,6 +3,7 @@ import json
 from skillapp.catalog.lookup import get_skill
 from skillapp.models.access import AuditEntry
 from skillapp.models.catalog import Skill, Version
+from skillapp.spec.files import digest_of_files
 from skillapp.spec.sources.zip_archive import write_zip
 from tests.cli.conftest import command, invoke  # noqa: F401
 from tests.console import ECHO, skill_files, write_files
@@ -74,8 +75,13 @@ def test_one_commit_has_one_digest_whatever_the_console_had_before(console, tmp_
     production = published(invoke, tmp_path)
     assert (staging["one"]["status"], staging["other"]["version"]) == ("unchanged", "1.0.1")
     for name, skill in staging.items():
-        assert production[name]["digest"] == skill["digest"] == console.api().get(f"/skills/{name}").json()["digest"]
-        assert console.call(name, version=skill["digest"][:8])["version"] == "1.0.0"
+        shown, digest = console.api().get(f"/skills/{name}").json(), skill["content_digest"]
+        assert production[name]["content_digest"] == digest == shown["content_digest"]
+        assert console.call(name, version=digest[:8])["version"] == "1.0.0"
+        [listed] = console.api().get(f"/skills/{name}/versions").json()["items"]
+        of_files = digest_of_files(get_skill(name).stable.read_files())
+        assert production[name]["digest"] == shown["digest"] == listed["digest"] == of_files != digest
+        assert f"digest {digest[:12]}" in invoke(f"publish {tmp_path}").stdout
 
 
 def test_a_digest_names_a_version_wherever_a_number_does(console):

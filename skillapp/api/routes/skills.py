@@ -67,6 +67,7 @@ class SkillDetails(SkillSummary):
     fallback: str
     from_context: dict[str, str]
     digest: str
+    content_digest: str
 
 
 class SkillState(BaseModel):
@@ -95,6 +96,7 @@ class Declined(BaseModel):
 class VersionSummary(BaseModel):
     version: str
     digest: str
+    content_digest: str
     stable: bool
     rolled_back: bool
     files: list[str]
@@ -249,7 +251,7 @@ def _version_summary(version: Version) -> dict[str, Any]:
     stable = version.pk == version.skill.stable_id
     return vars(version) | {
         "version": version.number,
-        "digest": version.content_digest,
+        "content_digest": version.content_digest,
         "stable": stable,
         "state": state_of(version),
         "declined": {"by": version.declined_by, "reason": version.decline_reason} if version.declined_by else None,
