@@ -39,7 +39,7 @@ BEHIND_A_KEY = {
     ".well-known/agent-skills/<slug:name>.zip": Right.FIND,
     ".well-known/agent-skills/<slug:name>/<path:file>": Right.FIND,
 }
-POSTS_THAT_ONLY_READ = {"/search"}
+POSTS_THAT_ONLY_READ = {"/search", "/config/plan"}
 PEOPLE = [role for role in Role if role is not Role.AGENT]
 
 
