@@ -18,7 +18,8 @@ from skillapp.publishing.release_status import ReleaseStatus
 from skillapp.publishing.report import Report
 from skillapp.spec.versions import SHORT_DIGEST
 
-_FAILED = {"aborted", "rolled_back", "declined", "replaced", "held", "worse", "refused", "blocked"}
+_WITHDRAWN = {"aborted", "rolled_back", "declined", "replaced"}
+_FAILED = _WITHDRAWN | {"held", "worse", "refused", "blocked"}
 _UNDECIDED = {"releasing", "waiting"}
 # Another job, or this one before its reply was lost, is taking the same step.
 _OVERTAKEN = {"GATES_RUNNING"}
@@ -46,13 +47,16 @@ class Followed:
     version: str
     result: str = "waiting"
     message: str = ""
+    advice: list[str] = field(default_factory=list)
+    """Each has a line of its own, so that a command can be copied."""
     status: ReleaseStatus | None = None
     events_told: int = 0
     said: set[str] = field(default_factory=set)
 
     def as_json(self) -> dict[str, Any]:
         rollout = self.status and self.status.rollout
-        shown = {"skill": self.skill, "version": self.version, "result": self.result, "message": self.message}
+        message = "\n".join([self.message, *self.advice])
+        shown = {"skill": self.skill, "version": self.version, "result": self.result, "message": message}
         return shown | {"rollout": rollout.model_dump(mode="json") if rollout else None}
 
 
@@ -82,6 +86,8 @@ class Follower:
             style = "error" if each.result in _FAILED else "warning" if self._is_open(each) else "published"
             line = f"{each.result.replace('_', ' '):<9} {each.skill} {each.version}"
             print_line(f"{line}: {each.message}" if each.message else line, style)
+            for advice in each.advice:
+                print_line(f"  {advice}")
 
     def _follow(self) -> None:
         while True:
@@ -121,6 +127,7 @@ class Follower:
         if first and status.state == "canary" and status.rollout:
             warn_of_other_settings(status.rollout, request.settings)
         each.result, each.message = self._result(status)
+        each.advice = self._way_back(status) if each.result in _WITHDRAWN else []
         if first and status.rollout and status.rollout.state != "running":
             each.events_told = len(status.rollout.timeline)
         if request.wait:
@@ -140,9 +147,7 @@ class Follower:
             return "waiting", f"{status.message} They go to {self._link(status)}, or run: {command}"
         if status.waits_for == "other_release" and not self._request.wait:
             return "blocked", "Another version is being released. Run this again later, or add --wait."
-        if status.state == "waiting":
-            return "waiting", status.message
-        return status.state, f"{self._why_withdrawn(status)}\n  {self._way_back(status)}"
+        return status.state, self._why_withdrawn(status) if status.state in _WITHDRAWN else status.message
 
     def _why_withdrawn(self, status: ReleaseStatus) -> str:
         if not (status.rollout and status.rollout.state == "aborted"):
@@ -150,13 +155,13 @@ class Follower:
         ending = f"{status.rollout.end_reason} {self._link(status)}"
         return ending if status.state == "aborted" else f"{status.message} Its last release was aborted. {ending}"
 
-    def _way_back(self, status: ReleaseStatus) -> str:
+    def _way_back(self, status: ReleaseStatus) -> list[str]:
         """The console cannot tell a `git revert` from an old job, so a person decides."""
         was_aborted = status.rollout is not None and status.rollout.state == "aborted"
         reason = " --reason WHY" if status.state != "replaced" or was_aborted else ""
         start, activate = (self._command(status, gradual=gradual) + reason for gradual in (True, False))
-        ways = f"{start}\n  or, for every call at once: {activate}" if status.gradual else activate
-        return f"If these files are meant to serve, as after a git revert, an operator runs:\n  {ways}"
+        ways = [f"  {start}", "or, to give them every call at once:"] if status.gradual else []
+        return ["If these files are meant to serve, as after a git revert, an operator runs:", *ways, f"  {activate}"]
 
     def _command(self, status: ReleaseStatus, *, gradual: bool) -> str:
         version = f"{status.skill} {status.content_digest[:SHORT_DIGEST]}"
