@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browser.chromium import accessibility_problems, overflow
 from tests.calls.waiting.test_samples import publish_samples
+from tests.console import eventually
 
 
 def test_the_playground_follows_a_call_that_a_colleague_approves_on_a_phone(console, page, open_page):
@@ -39,7 +40,11 @@ def test_the_refund_and_the_report_samples_run_in_the_playground(console, page):
     operator.post(f"/calls/{operator.get('/approvals').json()['items'][0]['call_id']}/approve").raise_for_status()
     expect(result).to_contain_text("no money moves", timeout=30_000)
     page.goto("/playground/?skill=build_sales_report")
-    page.get_by_label("seconds", exact=True).fill("5")
+    page.get_by_label("seconds", exact=True).fill("600")
     page.get_by_role("button", name="Run").click()
-    expect(result).to_contain_text("Adding up order", timeout=30_000)
+    eventually(lambda: console.run_job("background-calls") or "Adding up order" in result.inner_text())
+    result.get_by_role("button", name="Cancel").click()
+    expect(result).to_contain_text("CALL_CANCELLED", timeout=30_000)
+    page.get_by_label("seconds", exact=True).fill("0")
+    page.get_by_role("button", name="Run").click()
     expect(result).to_contain_text("paid_orders", timeout=30_000)
