@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import Change, audited_change
 from skillapp.access.authorization import ANYWHERE, allowed, authorize, teams_with
+from skillapp.calls.asgi import current_connection
 from skillapp.calls.outcomes import refused
 from skillapp.calls.request import Answer
 from skillapp.calls.waiting import store
@@ -115,10 +116,12 @@ def get_stored(call_id: str) -> StoredCall:
 
 async def result_of(call_id: str, *, actor: Actor, wait: float = 0) -> Answer:
     """Answers with 202 if the call is not done within `wait` seconds. It holds no thread meanwhile."""
-    deadline, pause = time.monotonic() + min(wait, LONGEST_WAIT), 0.02
+    deadline, pause, connection = time.monotonic() + min(wait, LONGEST_WAIT), 0.02, current_connection.get()
     while (answer := await in_thread(fetch_result, call_id, actor)).status == 202 and time.monotonic() < deadline:
         await asyncio.sleep(min(pause, deadline - time.monotonic()))
         pause = min(2 * pause, 0.5)
+        if connection and await connection.has_left():
+            break  # a result that reaches nobody must stay unfetched, or the caller's repeat would be a new call
     return answer
 
 

@@ -1,10 +1,13 @@
 """A call that waits runs once, with its approval, and its caller can collect the result."""
 
+import socket
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
+from skillapp.api import invoke
+from skillapp.calls.waiting import decisions
 from skillapp.catalog.lifecycle import disable_skill, roll_back_skill
 from skillapp.models.access import AuditEntry
 from skillapp.models.calls import Call
@@ -85,3 +88,25 @@ def test_a_caller_that_prefers_not_to_wait_fetches_the_result_later(agent):
     assert refund(agent, 5, **headers).json() == done
     assert refund(agent, 6, **headers).json()["error"]["code"] == "KEY_REUSED"
     assert Call.objects.count() == 1
+
+
+def test_a_caller_that_gives_up_waiting_for_the_result_still_collects_it(console, agent, monkeypatch):
+    call_id, waits = refund(agent).json()["call_id"], []
+
+    async def watched(*call, **options):
+        waits.append("began")
+        answer = await decisions.result_of(*call, **options)
+        waits.append("ended")
+        return answer
+
+    monkeypatch.setattr(invoke, "result_of", watched)
+    head = f"GET /api/v1/calls/{call_id}/result?wait=60 HTTP/1.1\r\nHost: localhost\r\n"
+    with socket.create_connection((agent.base_url.host, agent.base_url.port)) as client:
+        client.sendall(f"{head}Authorization: {agent.headers['authorization']}\r\n\r\n".encode())
+        eventually(lambda: waits)
+        client.shutdown(socket.SHUT_WR)
+        assert client.recv(1) == b""
+    console.api("operator").post(f"/calls/{call_id}/approve").raise_for_status()
+    eventually(lambda: "ended" in waits and StoredCall.objects.get(pk=call_id).state == "done")
+    collected = refund(agent).json()
+    assert (collected["call_id"], collected["data"]) == (call_id, {"amount": 500})
