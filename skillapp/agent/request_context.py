@@ -11,6 +11,7 @@ from skillapp.agent.memory.turns import ToolUse
 from skillapp.agent.trace import Trace
 from skillapp.calllog.masking import secret_names, secret_values
 from skillapp.calllog.record import Source
+from skillapp.calls.payloads import whole_if_it_is
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import WAITING, CallRequest
 from skillapp.calls.waiting.answers import CONFIRMATION_PENDING
@@ -54,7 +55,7 @@ class RequestContext:
     def identity(self, use: ToolUse) -> str:
         """Returns a digest that is equal for calls with the same arguments after aliases, repairs and defaults."""
         values = self.check(use.skill, use.arguments).values if use.skill in self.available.callable else use.arguments
-        whole = json.loads(json.dumps(values), parse_float=_whole_if_it_is)
+        whole = json.loads(json.dumps(values), parse_float=whole_if_it_is)
         return hashlib.sha256(json.dumps([use.skill, whole], sort_keys=True).encode()).hexdigest()
 
     async def ask_to_confirm(self, pipeline: Pipeline, use: ToolUse) -> None:
@@ -112,7 +113,3 @@ class RequestContext:
             traceparent=self.traceparent,
             hidden=tuple(self.hidden),
         )
-
-
-def _whole_if_it_is(text: str) -> float | int:
-    return int(float(text)) if float(text).is_integer() else float(text)

@@ -25,6 +25,11 @@ def read_json(text: bytes | str, what: str = "The body") -> Any:
         raise Malformed(f"{what} is not valid JSON in UTF-8: {error}.") from None
 
 
+def whole_if_it_is(text: str) -> float | int:
+    """A `parse_float` under which 500.0 and 500 are written alike, as they are one number in JSON."""
+    return int(float(text)) if float(text).is_integer() else float(text)
+
+
 def require_within_limits(value: Any, what: str, limits: Limits) -> None:
     try:
         text = _encode_as_sent(value)

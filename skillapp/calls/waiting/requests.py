@@ -17,6 +17,7 @@ from skillapp.calllog.record import CallRecord, Source
 from skillapp.calls.call import Call
 from skillapp.calls.idempotency import claim_of, request_text
 from skillapp.calls.origin import origin_of
+from skillapp.calls.payloads import whole_if_it_is
 from skillapp.calls.request import Caller, CallRequest
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, User
@@ -115,11 +116,15 @@ def likeness_of(call: Call) -> Likeness:
     # Two steps of a workflow that happen to be alike are still two calls, and a resume repeats no call.
     alone = call.record.id if request.within or request.resumes else ""
     fingerprint, as_given = (
-        _digest(request.actor.id, call.skill.name, request.version, request_text(call, arguments), alone)
+        _digest(request.actor.id, call.skill.name, request.version, _asked(call, arguments), alone)
         for arguments in (call.values, request.arguments)
     )
     keyed = bool(request.idempotency_key)
     return Likeness(claim_of(call).id if keyed else fingerprint, keyed, fingerprint, as_given)
+
+
+def _asked(call: Call, arguments: Any) -> Any:
+    return json.loads(request_text(call, arguments), parse_float=whole_if_it_is)
 
 
 def _digest(*parts: Any) -> str:

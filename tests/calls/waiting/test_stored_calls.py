@@ -110,3 +110,8 @@ def test_a_caller_that_gives_up_waiting_for_the_result_still_collects_it(console
     eventually(lambda: "ended" in waits and StoredCall.objects.get(pk=call_id).state == "done")
     collected = refund(agent).json()
     assert (collected["call_id"], collected["data"]) == (call_id, {"amount": 500})
+
+
+def test_a_repeat_joins_however_it_writes_the_same_number(agent):
+    first, again, other = (refund(agent, amount).json()["call_id"] for amount in (500, 500.0, 500.5))
+    assert first == again != other
