@@ -293,3 +293,14 @@ def test_another_teams_step_runs_on_the_grant_and_shows_the_workflows_team_nothi
     logged_call = eventually(lambda: Call.objects.filter(id=run_id).first())
     assert logged_call.error_code == "NO_SUCH"
     assert "No such thing" not in str(logged_call.error) + console.pages(ana).get(f"/runs/{run_id}/").text
+
+
+def test_an_approver_is_told_which_workflow_waits_and_that_its_steps_are_what_is_decided(console, agent, operator):
+    flow(console, PAY)
+    run_id, [step_id], pages = invoke(agent)["call_id"], pending(), console.pages("operator")
+    for reply in (operator.post(f"/calls/{run_id}/approve"), operator.get(f"/approvals/{run_id}")):
+        assert "waits for its steps" in reply.json()["error"]["message"]
+    assert "Waiting for one of its steps" in pages.get(f"/approvals/{run_id}/", follow=True).text
+    assert [asked["workflow"] for asked in operator.get("/approvals").json()["items"]] == ["flow"]
+    assert "<dt>A step of</dt><dd>flow</dd>" in pages.get(f"/approvals/{step_id}/").text
+    assert "a step of: flow" in console.command("approvals", "show", step_id).stdout

@@ -104,7 +104,7 @@ def get_readable(call_id: str, *, actor: Actor, asked: bool = False) -> StoredCa
     if not _in_named_team(stored, actor, Right.VIEW):
         authorize(actor, Right.VIEW, stored.skill)
     if asked and stored.approval is None:
-        raise NotFound(Message("This call needs no approval."), code="CALL_NOT_FOUND")
+        raise NotFound(_nothing_to_decide(stored), code="CALL_NOT_FOUND")
     return stored
 
 
@@ -155,7 +155,9 @@ def _deciding(call_id: str, decision: str, action: str, actor: Actor, reason: st
         yield stored if change.after else None
     made = stored.approval or {}
     if (made.get("decision"), made.get("by")) != (decision, actor.name):
-        raise Conflict(_already(made), code="ALREADY_DECIDED", hint=Message("Your decision changed nothing."))
+        raise Conflict(
+            _nothing_to_decide(stored), code="ALREADY_DECIDED", hint=Message("Your decision changed nothing.")
+        )
 
 
 @contextmanager
@@ -180,7 +182,10 @@ def _decision(decision: str, actor: Actor, reason: str) -> dict[str, str]:
     return {"decision": decision, "by": actor.name, "at": timezone.now().isoformat(), "reason": storable(reason)}
 
 
-def _already(made: dict[str, str]) -> str:
+def _nothing_to_decide(stored: StoredCall) -> str:
+    made = stored.approval or {}
+    if stored.state == State.SUSPENDED:
+        return Message("This workflow waits for its steps. Each is listed among the approvals, under its own id.")
     by = made.get("by", "")
     sentences = {
         "approved": Message("{name} has already approved this call.", name=by),

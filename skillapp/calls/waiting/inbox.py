@@ -33,6 +33,7 @@ class ApprovalRequest(BaseModel):
     expires_at: datetime | None = Field(description="It is null once the call no longer waits.")
     approval: dict[str, Any] = Field(description="`{asked_at, decision, by, at, reason}`.")
     may_decide: bool = Field(description="Whether you may approve or deny it now.")
+    workflow: str = Field(description="The workflow that waits for it as a step. Empty for none.")
     user_id: str = ""
     session_id: str = ""
     query: str = Field("", description="The user's own words.")
@@ -70,8 +71,15 @@ def request_in(stored: StoredCall, actor: Actor) -> ApprovalRequest:
         expires_at=stored.due_at if waits else None,
         approval=stored.approval,
         may_decide=waits and may_decide(stored, actor) and not is_caller(stored, actor),
+        workflow=_workflow_of(stored),
         **shown,
     )
+
+
+def _workflow_of(step: StoredCall) -> str:
+    if not step.awaited_by:
+        return ""
+    return StoredCall.objects.filter(pk=step.awaited_by).values_list("skill", flat=True).first() or ""
 
 
 def _payloads(stored: StoredCall) -> dict[str, Any]:

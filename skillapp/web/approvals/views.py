@@ -53,10 +53,12 @@ def approvals(request: PageRequest) -> HttpResponse:
 @page(Right.VIEW, anywhere=True)
 def approval(request: PageRequest, call_id: str) -> HttpResponse:
     try:
-        stored = decisions.get_readable(call_id, actor=request.actor, asked=True)
+        stored = decisions.get_readable(call_id, actor=request.actor)
     except NotFound:
         # A notice's link outlasts the stored call.
         return redirect("call", get_call(call_id, actor=request.actor).id)
+    if stored.approval is None:
+        return redirect("call", stored.pk)
     if request.method == "POST":
         return _decide(request, call_id, stored.skill)
     asked = inbox.request_in(stored, request.actor)
