@@ -10,7 +10,7 @@ from skillapp.api.paging import Page, Paging
 from skillapp.api.schemas import Envelope, WithReason
 from skillapp.calls.waiting import decisions, inbox
 from skillapp.calls.waiting.decisions import Decided
-from skillapp.calls.waiting.inbox import ApprovalRequest
+from skillapp.calls.waiting.inbox import ApprovalDetail, ApprovalRequest
 from skillapp.errors import Unavailable
 from skillapp.models.fields import storable
 
@@ -38,8 +38,8 @@ def list_approvals(request: ApiRequest, listing: Query[ApprovalListing]) -> dict
     )
 
 
-@router.get("/approvals/{call_id}", auth=READER, response=ApprovalRequest)
-def read_approval(request: ApiRequest, call_id: str) -> ApprovalRequest:
+@router.get("/approvals/{call_id}", auth=READER, response=ApprovalDetail)
+def read_approval(request: ApiRequest, call_id: str) -> ApprovalDetail:
     """It also answers with the decision, until a day after the call ends."""
     return inbox.read_request(call_id, actor=request.auth)
 

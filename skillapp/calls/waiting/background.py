@@ -19,12 +19,9 @@ from skillapp.calls.outcomes import Judgement, refused
 from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Answer, CallRequest, Claimed
 from skillapp.calls.waiting import plain_calls, store
+from skillapp.calls.waiting.in_service import require_in_service
 from skillapp.calls.waiting.requests import request_of
-from skillapp.catalog.live_catalog import served_version
-from skillapp.catalog.lookup import get_skill, get_version
-from skillapp.catalog.snapshot import ServedVersion
-from skillapp.errors import Conflict, Refusal
-from skillapp.models.releases import Rollout
+from skillapp.errors import Refusal
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
 from skillapp.releases.split import Reason
@@ -220,27 +217,9 @@ async def _insist(write: Callable[[StoredCall, Any], None], stored: StoredCall, 
 
 def request_to_run(stored: StoredCall) -> CallRequest:
     sealed = decrypt(stored.sealed_request)
-    chosen, outer = _still_in_service(stored, Reason(sealed["reason"])), stored
-    unfinished = StoredCall.objects.exclude(state=StoredCall.State.DONE)
-    # A step does not run for a workflow that could not go on with it.
-    while outer.awaited_by and (workflow := unfinished.filter(pk=outer.awaited_by).first()):
-        _still_in_service(outer := workflow, Reason(decrypt(workflow.sealed_request)["reason"]))
+    chosen = require_in_service(stored, Reason(sealed["reason"]))
     request = request_of(stored, sealed)
     request.chosen = chosen
     approved = (stored.approval or {}).get("decision") == "approved"
     request.claimed = Claimed(sealed["values"], approved=approved, origin=sealed.get("origin", ""))
     return request
-
-
-def _still_in_service(stored: StoredCall, reason: Reason) -> tuple[ServedVersion, Reason]:
-    """The skill is read from the database, so that a rollback or a disable in another process holds at once."""
-    skill = get_skill(stored.skill)
-    version = get_version(skill, stored.version)
-    if skill.retired or not skill.enabled:
-        message = f"{skill.name} was disabled while the call waited."
-        raise Conflict(message, code="SKILL_DISABLED", hint="It did not run.")
-    in_service = version.was_stable or skill.rollouts.filter(canary=version, state=Rollout.State.RUNNING).exists()
-    if version != skill.stable and (version.rolled_back or not (in_service or reason is Reason.PINNED)):
-        message = f"{skill.name} {version.number} was withdrawn while the call waited."
-        raise Conflict(message, code="VERSION_WITHDRAWN", hint="It did not run. Call it again.")
-    return served_version(version, skill.overrides), reason

@@ -14,6 +14,7 @@ from skillapp.access.teams import skills_allowed
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.queries import previews, visible_calls
 from skillapp.calls.waiting.decisions import get_readable, is_caller, may_decide
+from skillapp.calls.waiting.in_service import out_of_service
 from skillapp.calls.waiting.requests import masked_values, record_of
 from skillapp.models.calls import Call
 from skillapp.models.fields import storable
@@ -42,6 +43,12 @@ class ApprovalRequest(BaseModel):
     )
 
 
+class ApprovalDetail(ApprovalRequest):
+    would_be_refused: str = Field(
+        description="`SKILL_DISABLED` or `VERSION_WITHDRAWN`, if approving it now would end in that. Otherwise empty."
+    )
+
+
 def awaiting_approval(actor: Actor, skill: str = "") -> QuerySet[StoredCall]:
     """Lists the calls that wait and that the actor may read, beginning with the one that expires first."""
     authorize(actor, Right.VIEW, ANYWHERE)
@@ -53,8 +60,13 @@ def awaiting_approval(actor: Actor, skill: str = "") -> QuerySet[StoredCall]:
     return pending.defer("sealed_request").order_by("due_at", "pk")
 
 
-def read_request(call_id: str, *, actor: Actor) -> ApprovalRequest:
-    return request_in(get_readable(call_id, actor=actor, asked=True), actor)
+def read_request(call_id: str, *, actor: Actor) -> ApprovalDetail:
+    return detail_of(get_readable(call_id, actor=actor, asked=True), actor)
+
+
+def detail_of(stored: StoredCall, actor: Actor) -> ApprovalDetail:
+    asked = request_in(stored, actor)
+    return ApprovalDetail(**dict(asked), would_be_refused=out_of_service(stored) if asked.expires_at else "")
 
 
 def request_in(stored: StoredCall, actor: Actor) -> ApprovalRequest:

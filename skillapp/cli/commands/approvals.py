@@ -59,7 +59,7 @@ def show(call_id: CallId, url: Url = "", key: Key = "", as_json: AsJson = False)
         print_json(asked)
         return
     facts = {"skill": f"{asked['skill']} {asked['version']}", "caller": asked["caller"], "expires": asked["expires_at"]}
-    facts |= {"a step of": asked["workflow"]}
+    facts |= {"a step of": asked["workflow"], "if approved now, refused with": asked["would_be_refused"]}
     typed = {"user": asked["user_id"], "request": asked["query"], "reason": asked["approval"].get("reason")}
     facts |= {name: asked["approval"].get(name) for name in ("decision", "by")}
     facts |= {name: text and json.dumps(text, ensure_ascii=False) for name, text in typed.items()}

@@ -61,7 +61,7 @@ def approval(request: PageRequest, call_id: str) -> HttpResponse:
         return redirect("call", stored.pk)
     if request.method == "POST":
         return _decide(request, call_id, stored.skill)
-    asked = inbox.request_in(stored, request.actor)
+    asked = inbox.detail_of(stored, request.actor)
     context: dict[str, Any] = {
         "asked": asked,
         "skill": Skill.objects.filter(name=asked.skill).first(),

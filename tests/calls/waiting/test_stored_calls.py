@@ -115,3 +115,17 @@ def test_a_caller_that_gives_up_waiting_for_the_result_still_collects_it(console
 def test_a_repeat_joins_however_it_writes_the_same_number(agent):
     first, again, other = (refund(agent, amount).json()["call_id"] for amount in (500, 500.0, 500.5))
     assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "warning"),
+    [(disable_skill, "SKILL_DISABLED", "switched off"), (roll_back_skill, "VERSION_WITHDRAWN", "has been withdrawn")],
+)
+def test_an_approver_is_warned_of_a_call_that_would_be_refused(console, agent, change, code, warning):
+    console.publish("refund", ECHO + "# 2\n", activate=True, parameters=AMOUNT, approval=OVER_100)
+    address, operator = f"/approvals/{refund(agent).json()['call_id']}", console.api("operator")
+    assert operator.get(address).json()["would_be_refused"] == ""
+    change("refund", actor=ADMIN)
+    assert operator.get(address).json()["would_be_refused"] == code
+    assert warning in console.pages("operator").get(f"{address}/").text
+    assert f"refused with: {code}" in console.command("approvals", "show", StoredCall.objects.get().pk).stdout
