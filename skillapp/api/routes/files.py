@@ -31,6 +31,7 @@ class Link(BaseModel):
     expires_at: datetime
 
 
+@router.api_operation(["HEAD"], "/files/{file_id}", auth=_READER, include_in_schema=False)
 @router.get("/files/{file_id}", auth=_READER)
 def download_file(request: ApiRequest, file_id: str, signature: str = _SIGNATURE) -> HttpResponseBase:
     """The bytes of a file that a call returned, for the key that made the call, or one that may read its payloads."""

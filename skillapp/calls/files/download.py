@@ -20,7 +20,7 @@ def download(request: HttpRequest, file: StoredFile) -> StreamingHttpResponse:
     first = list(islice(chunks, 1))
     # A page's policy trusts scripts and styles from the console's address, even those sent as downloads.
     media_type = UNKNOWN if any(word in file.mime_type for word in _RUNS_IF_LINKED) else file.mime_type
-    response = streamed(request, chain(first, chunks), media_type)
+    response = streamed(request, chain(first, chunks) if request.method != "HEAD" else iter(()), media_type)
     response["Content-Length"] = file.size
     response["Content-Disposition"] = str(content_disposition_header(file.mime_type not in INERT_IMAGES, file.name))
     response["Content-Security-Policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'"

@@ -133,6 +133,7 @@ def test_a_signed_link_needs_no_key_for_a_while_and_is_of_no_use_from_the_log(co
     first, second = (file["url"] for file in make(api, "[b'one', b'two']")["data"])
     link, nobody = api.get(f"{first}/link").json()["url"], console.api(None)
     assert nobody.get(link).content == b"one"
+    assert (nobody.head(link).headers["content-length"], nobody.head(first).status_code) == ("3", 401)
     altered = [link.replace(first, second), link.replace("=", "=9"), f"{first}?file_signature=é"]
     assert [nobody.get(each).status_code for each in altered] == [403] * 3
     logged = Call.objects.get(id=make(api, repr(link))["call_id"])
