@@ -90,7 +90,7 @@ class Walk:
         self.saw(fetch_result(call_id, self.caller).envelope)
 
     def saw(self, envelope):
-        if envelope["outcome"]:
+        if envelope["outcome"] != "waiting":
             self.fetched.add(envelope["call_id"])
             assert envelope == self.answers[envelope["call_id"]]
 
