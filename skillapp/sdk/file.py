@@ -40,6 +40,8 @@ class File:
             raise TypeError(f"A File takes a path, bytes or a BytesIO, and not {type(content).__name__}.")
         self.name = str(name or (self.content.rpartition(os.sep)[2] if isinstance(self.content, str) else ""))
         self.mime_type = str(mime_type or "")
+        if self.mime_type and "/" not in self.mime_type:
+            raise ValueError(f'{self.mime_type!r} is not a media type. Write one such as "image/png", or leave it out.')
 
     def __repr__(self) -> str:
         return f"File(name={self.name!r}, mime_type={self.mime_type!r})"

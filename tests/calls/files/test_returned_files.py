@@ -13,6 +13,7 @@ from skillapp.execution.sandbox import isolation_in_force
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Version
 from skillapp.models.files import FileChunk, StoredFile
+from skillapp.sdk import File
 from tests.console import eventually, needs
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
@@ -227,3 +228,8 @@ def test_a_path_is_read_inside_the_sandbox(sandbox, api, tmp_path):
     for expression in (f"File({str(outside)!r})", f"os.symlink({str(outside)!r}, folder / 'to') or folder / 'to'"):
         assert "cannot be opened" in make(api, expression)["error"]["message"]
     assert api.get(make(api, "written('inside.txt', b'Its own.')")["data"]["url"]).text == "Its own."
+
+
+def test_an_extension_given_as_the_media_type_is_an_error_that_says_so():
+    with pytest.raises(ValueError, match="'png' is not a media type"):
+        File(b"", "chart", "png")
