@@ -19,12 +19,15 @@ MARKER = "marked0"
 SKILLS = ("refund", "settle", "ledger", "books_add")
 CODE = """
 import os
+from skillapp.sdk import File
 
 def run(params):  # marked0file {version}
     text = params["text"]
     print("marked0printed", os.environ["LEDGER_TOKEN"])
     if text == "crash":
         raise RuntimeError("marked0fault")
+    if text == "file":
+        return File(b"marked0content", "marked0filename.txt")
     if text == "decline":
         return {{"success": False, "error_code": "NO_SUCH", "message": "marked0declined"}}
     return "Error: marked0flagged" if text == "flag" else {{"state": "marked0result{version}"}}
@@ -86,7 +89,8 @@ def _add_skills(console, api, tool_server):
     for version in range(3):
         _publish(console, "billing", _refund(version))
     _ok(api.post("/skills/refund/activate", json={"version": "1.0.0", "reason": "marked0reason"}))
-    _ok(api.patch("/skills/refund", json={"variables": {"REGION": "marked0variable"}}))
+    settings = {"variables": {"REGION": "marked0variable"}, "approval": {"when": "ends_with(input.text, 'waiting')"}}
+    _ok(api.patch("/skills/refund", json=settings))
     steps = [step("first", "refund", text="marked0step"), step("second", "refund", text="crash", needs=["first"])]
     _publish(console, "billing", flow_files("settle", steps))
     _ok(api.post("/mcp-servers", json={"name": "books", "url": f"{tool_server.url}?tenant=marked0address"}))
@@ -100,6 +104,7 @@ def _add_calls(console, api, model):
 
     calls = [invoke("refund", text=text) for text in ("marked0argument", "crash", "decline", "flag")]
     calls += [invoke("refund", marked0unknown="x"), invoke("settle", text="marked0input")]
+    calls += [invoke("refund", text="marked0waiting"), invoke("refund", text="file")]
     for text in ["marked0argument"] * 24 + ["crash"] * 20:
         invoke("refund", text=text)
     console.run_job("learning")
@@ -115,6 +120,7 @@ def _add_calls(console, api, model):
     console.run_job("feedback")
     runs = [run["id"] for run in _ok(api.get("/runs"))["items"]]
     return {
+        "file_id": [_ok(api.get(f"/calls/{calls[-1]}"))["result"]["url"].split("/files/")[1].split("/")[0]],
         "call_id": calls,
         "run_id": runs,
         "session_id": ["marked0session"],

@@ -27,6 +27,7 @@ SHOWN_TO_ADMINS = {
     *("address", "argument", "case", "caseargument", "declined", "fault", "file", "flagged", "imported"),
     *("importerror", "input", "message", "named", "note", "printed", "reason", "request", "result", "rule"),
     *("session", "silence", "source", "step", "unknown", "user", "variable"),
+    *("content", "filename", "waiting"),
 }
 QUERIES = (
     "",

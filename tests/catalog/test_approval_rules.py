@@ -102,9 +102,10 @@ def test_an_operator_sets_the_rule_on_the_page_by_the_api_and_in_the_file(consol
     for rule in ({"when": "input.amout"}, {"approvers": "nobody"}, {"expires": 0}, {"wen": OVER}, "maybe"):
         assert api.patch("/skills/pay", json={"approval": rule}).status_code in (400, 422)
     assert console.api("author").patch("/skills/pay", json={"approval": False}).status_code == 403
-    for rule, expected in ((False, [False, False]), (True, [True, True]), (None, [False, True])):
+    # The amounts differ, since a repeat joins the call that waits whatever the rule has become.
+    for rule, amount, expected in ((False, 5, [False, False]), (True, 6, [True, True]), (None, 7, [False, True])):
         api.patch("/skills/pay", json={"approval": rule}).raise_for_status()
-        assert [waits(console, amount=5), waits(console, sum=500)] == expected
+        assert [waits(console, amount=amount), waits(console, sum=100 * amount)] == expected
 
     def save(**typed):
         return pages.post("/skills/pay/settings/", form_values(pages.get("/skills/pay/settings/")) | typed)

@@ -85,7 +85,7 @@ def test_an_error_that_several_skills_share_is_folded_after_the_first(console):
         assert upload(console.pages(), {"tools.py": code}, **choice).count("The same error as above") == 2
 
 
-def test_a_forms_error_sets_what_is_between_backticks_as_code():
+def test_a_forms_error_sets_what_is_between_backticks_as_code(db):
     form = SourceForm({}, actor=Actor("ana", None))
     form.add_error("url", "Give `<b>` a value.")
     assert "Give <code>&lt;b&gt;</code> a value." in form["url"].as_field_group()
