@@ -95,7 +95,8 @@ window.probe = {
     const closed = element.parentElement.closest("dialog:not([open]), details:not([open]), [data-selection][hidden]");
     if (!closed) return element;
     if (closed.matches("dialog")) return this.wayTo(document.querySelector(`[data-open="${closed.id}"]`));
-    if (!closed.matches("details")) return document.querySelector("[data-select]");
+    // The scene's first row is one of a source's skills, which cannot be handed over alone.
+    if (!closed.matches("details")) return [...document.querySelectorAll("[data-select]")].at(-1);
     if (!element.matches("summary") || element.parentElement !== closed) return this.wayTo(closed.querySelector("summary"));
     const outer = this.wayTo(closed);
     return outer === closed ? element : outer;
