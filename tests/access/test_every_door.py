@@ -86,14 +86,15 @@ def test_every_page_and_route_declares_who_may_use_it():
 
 def test_the_openapi_document_and_the_url_configuration_hold_the_same_routes():
     paths = api.get_openapi_schema(path_prefix="")["paths"]
-    assert {(method.upper(), path) for path in paths for method in paths[path]} == routes().keys()
+    documented = {("GET" if method == "HEAD" else method, path) for method, path in routes()}  # a HEAD is its GET's
+    assert {(method.upper(), path) for path in paths for method in paths[path]} == documented
     served = {address(f"/{route}") for route, _ in patterns(get_resolver()) if route.startswith("api/v1/")}
     assert served - {f"/{route}" for route in OPEN} == {address(f"/api/v1{path}") for path in paths}
 
 
 def test_no_route_that_changes_something_is_open_to_a_viewer():
-    changing = {path for (method, path), right in routes().items() if method != "GET" and right in RIGHTS[Role.VIEWER]}
-    assert changing == POSTS_THAT_ONLY_READ
+    open_to_viewers = (route for route, right in routes().items() if right in RIGHTS[Role.VIEWER])
+    assert {path for method, path in open_to_viewers if method not in ("GET", "HEAD")} == POSTS_THAT_ONLY_READ
 
 
 def test_every_page_lets_in_exactly_the_roles_that_have_its_right(console):
