@@ -400,7 +400,8 @@ def service_returns_after_the_broker_and_the_database_restart(scene):
     scene.cluster.postgres.stop()
     scene.let_go("held-approved")
     scene.cluster.postgres.start()
-    assert until(lambda: scene.get(f"/calls/{call_id}/result").get("outcome")) == "ok"
+    until(lambda: scene.get(f"/calls/{call_id}/result").get("outcome") not in (None, "waiting"))
+    assert scene.get(f"/calls/{call_id}/result")["outcome"] == "ok"
     assert scene.runs("held-approved") == 1
     until(lambda: scene.call(1, "note", "back", key="back").json()["success"])
     assert (scene.runs("no-broker"), scene.runs("back")) == (0, 1)
