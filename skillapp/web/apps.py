@@ -2,6 +2,7 @@ from django.apps import AppConfig
 from django.utils import translation
 
 from skillapp.config.message import Message
+from skillapp.web.ui.translations import read_po_files
 
 
 class WebConfig(AppConfig):
@@ -9,3 +10,4 @@ class WebConfig(AppConfig):
 
     def ready(self) -> None:
         Message.translations = translation
+        read_po_files()

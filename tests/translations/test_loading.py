@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+from django.utils import translation
+
+
+def test_chinese_comes_from_the_po_file_over_djangos_own_and_english_is_unchanged():
+    with translation.override("zh-hans"):
+        assert translation.gettext("Skills") == "技能"
+        assert translation.gettext("This field is required.") == "这个字段是必填项。"
+    assert translation.gettext("Skills") == "Skills"
+
+
+def test_a_console_that_speaks_english_reads_no_catalog():
+    script = (
+        "import sys, django; django.setup(); from django.utils import translation as t\n"
+        "for language in ('en', 'zh-hans'): t.activate(language); t.gettext('Skills'); print('polib' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "True"]
