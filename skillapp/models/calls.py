@@ -1,7 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
-from skillapp.models.fields import JSONText, MessageJSON
+from skillapp.models.fields import JSONText, MessageJSON, PayloadText
+from skillapp.results.shortening import is_whole
 
 
 class Call(models.Model):
@@ -44,10 +45,10 @@ class Call(models.Model):
     error = JSONText(null=True)
     flags = MessageJSON(default=list)
     repairs = JSONText(default=list)
-    context = JSONText(default=dict)
+    context = PayloadText(default=dict)
     attempts = JSONText(default=list)
-    arguments = JSONText(null=True)
-    result = JSONText(null=True)
+    arguments = PayloadText(null=True)
+    result = PayloadText(null=True)
 
     # Null for a call outside any trace, which then costs its index nothing.
     trace_id = models.TextField(null=True)  # noqa: DJ001
@@ -67,6 +68,11 @@ class Call(models.Model):
             ),
             models.Index(fields=["trace_id"], condition=models.Q(trace_id__isnull=False), name="call_by_trace"),
         ]
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether the log lacks some of what was sent, so that the call cannot be sent again as it was."""
+        return self.masked or not is_whole(self.arguments, self.context)
 
 
 class Feedback(models.Model):

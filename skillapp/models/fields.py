@@ -5,6 +5,7 @@ from typing import Any
 from django.db import models
 
 from skillapp.config.message import dump_text, load_text
+from skillapp.results.shortening import Shortened, read_payload
 
 
 class JSONText(models.Field):
@@ -26,6 +27,21 @@ class JSONText(models.Field):
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)
+
+
+class PayloadText(JSONText):
+    """A logged payload: its JSON, or a `Shortened` where the log does not hold it whole."""
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return read_payload(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return value.stored if isinstance(value, Shortened) else super().get_prep_value(value)
+
+    def deconstruct(self) -> Any:
+        """The column is a `JSONText`'s. A migration that named another class would have SQLite copy the whole log."""
+        name, _, args, options = super().deconstruct()
+        return name, f"{__name__}.{JSONText.__name__}", args, options
 
 
 class MessageText(models.TextField):
