@@ -1,4 +1,4 @@
-"""Django's settings, from `SKILL_CONSOLE_*` variables. docs/settings.md lists them."""
+"""Django's settings, from `SKILL_CONSOLE_*` variables. docs/reference/settings.md lists them."""
 
 import warnings
 from datetime import timedelta

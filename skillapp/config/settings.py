@@ -1,4 +1,4 @@
-"""Every `SKILL_CONSOLE_*` setting, with its type and its default. docs/settings.md explains them."""
+"""Every `SKILL_CONSOLE_*` setting, with its type, its default and the description that the manual shows."""
 
 import logging
 import os
@@ -32,15 +32,22 @@ class SandboxMode(StrEnum):
     OFF = "off"
 
 
-def _whole(least: int, most: int | None = None) -> PlainValidator:
-    def read(text: str) -> int:
+@dataclass(frozen=True)
+class WholeNumber:
+    least: int
+    most: int | None
+
+    def __call__(self, text: str) -> int:
+        least, most = self.least, self.most
         if re.fullmatch(r"\d{1,100}", text) and int(text) >= least and (most is None or int(text) <= most):
             return int(text)
         if most is None:
             raise Refusal(Message("It must be a whole number, {least} or more.", least=least))
         raise Refusal(Message("It must be a whole number from {least} to {most:,}.", least=least, most=most))
 
-    return PlainValidator(read)
+
+def _whole(least: int, most: int | None = None) -> PlainValidator:
+    return PlainValidator(WholeNumber(least, most))
 
 
 def _switch(text: str) -> bool:
@@ -118,78 +125,217 @@ class Settings(BaseSettings):
         validate_default=False,
     )
 
-    home: str = ""
-    database_url: _Secret = ""
-    database_connections: Annotated[int, _whole(4)] = 16
-    broker_url: _Secret = ""
-    secret_key: _Secret = ""
-    url: _Secret = ""
-    allowed_hosts: _Names = ()
-    trusted_proxies: _Names = ("127.0.0.1", "::1")
-    time_zone: Annotated[str, PlainValidator(_time_zone)] = "UTC"
-    log_level: Annotated[str, PlainValidator(_log_level)] = "WARNING"
-    trace_url: Annotated[_Secret, PlainValidator(_trace_url)] = ""
-    debug: _Switch = False
-    demo: _Switch = False
+    home: str = Field(
+        default="",
+        description="The folder that holds the SQLite database, `secret.key` and caches. By default it is the user's "
+        "data folder, such as `~/.local/share/skill-console`.",
+    )
+    database_url: _Secret = Field(
+        default="",
+        description="`postgresql://USER:PASSWORD@HOST/NAME`, which needs the `cluster` extra. By default the console "
+        "uses SQLite in the home folder.",
+    )
+    database_connections: Annotated[int, _whole(4)] = Field(
+        default=16,
+        description="The most connections to PostgreSQL that one process opens. A request that waits 5 s for one gets "
+        "503.",
+    )
+    broker_url: _Secret = Field(
+        default="",
+        description="`redis://:PASSWORD@HOST:6379/0`, or `rediss://` for TLS. It makes this process a node of a "
+        "cluster.",
+    )
+    secret_key: _Secret = Field(
+        default="",
+        description="Signs sessions and encrypts secrets. By default it is made on first start and kept in "
+        "`secret.key`. Every node needs the same one. Do not begin it with `$`, which refers to another "
+        "setting.",
+    )
+    url: _Secret = Field(
+        default="",
+        description="The address that people use. It is an allowed host, and notices and returned files link to it. "
+        "With `https`, cookies are secure and HSTS is on.",
+    )
+    allowed_hosts: _Names = Field(
+        default=(),
+        description="More host names, separated by commas. Loopback and `--host` are always allowed. With `--host "
+        "0.0.0.0` and no `SKILL_CONSOLE_URL`, the default is any host.",
+    )
+    trusted_proxies: _Names = Field(
+        default=("127.0.0.1", "::1"),
+        description="The addresses or networks whose `X-Forwarded-For` is believed, separated by commas. An empty "
+        "value trusts no proxy.",
+    )
+    time_zone: Annotated[str, PlainValidator(_time_zone)] = Field(
+        default="UTC", description="The time zone of pages, of days and weeks, and of imported times that name no zone."
+    )
+    log_level: Annotated[str, PlainValidator(_log_level)] = Field(
+        default="WARNING", description="The level of the server's own messages, which go to stderr."
+    )
+    trace_url: Annotated[_Secret, PlainValidator(_trace_url)] = Field(
+        default="",
+        description="Links a call's page to your trace viewer. `{trace_id}` stands for the id, as in "
+        "`https://jaeger.example.com/trace/{trace_id}`.",
+    )
+    debug: _Switch = Field(default=False, description="Turns on Django's debug pages. Never use it in production.")
+    demo: _Switch = Field(
+        default=False,
+        description="Set by `skill-console demo`. It turns on the demo's sign-in link and a label on every page.",
+    )
 
-    oidc_issuer: Annotated[str, PlainValidator(_issuer)] = ""
-    oidc_client_id: str = ""
-    oidc_client_secret: _Secret = ""
-    oidc_groups_claim: str = "groups"
-    oidc_scopes: str = ""
-    oidc_session_minutes: Annotated[int, _whole(1, 20_160)] = 480
-    oidc_audience: _Names = ()
-    oidc_token_scopes: str = ""
-    passwords: _Switch = True
+    oidc_issuer: Annotated[str, PlainValidator(_issuer)] = Field(
+        default="",
+        description="The issuer of an OpenID Connect provider, such as `https://id.example.com/realms/staff`.",
+    )
+    oidc_client_id: str = Field(
+        default="", description="The console's client at the provider. It turns sign-in through the provider on."
+    )
+    oidc_client_secret: _Secret = Field(default="", description="That client's secret. A public client has none.")
+    oidc_groups_claim: str = Field(
+        default="groups", description="The claim that holds a person's groups, or a path such as `realm_access.roles`."
+    )
+    oidc_scopes: str = Field(
+        default="",
+        description="What a sign-in asks for beside `openid`. The default is `profile email`, and `groups` if the "
+        "provider offers it.",
+    )
+    oidc_session_minutes: Annotated[int, _whole(1, 20_160)] = Field(
+        default=480, description="How long a sign-in through the provider lasts, however much it is used."
+    )
+    oidc_audience: _Names = Field(
+        default=(),
+        description="The `aud` of access tokens, or several, separated by commas. It turns access tokens on.",
+    )
+    oidc_token_scopes: str = Field(
+        default="", description="The scopes that MCP clients are told to ask the provider for."
+    )
+    passwords: _Switch = Field(
+        default=True,
+        description="With `false`, people sign in only through the provider, and sessions that began with a password "
+        "end.",
+    )
 
-    max_argument_bytes: _Limit = 2**20
-    max_depth: _Limit = 64
-    max_result_bytes: _Limit = 4 * 2**20
-    max_file_bytes: _Limit = 64 * 2**20
-    max_files: Annotated[int, _whole(0, 500)] = 100
-    max_output_bytes: _Limit = 64 * 2**10
-    max_skill_bytes: _Limit = 32 * 2**20
-    max_skill_files: _Limit = 2_000
-    max_archive_bytes: _Limit = 512 * 2**20
-    max_archive_files: _Limit = 50_000
-    max_git_seconds: _Limit = 300
-    max_waiting_calls: _Limit = 256
-    max_stored_calls: _Limit = 1000
-    max_stored_bytes: _Limit = 256 * 2**20
-    max_workflow_steps: _Limit = 50
-    max_workflow_items: _Limit = 100
-    max_workflow_depth: _Limit = 4
-    max_imported_skills: _Positive = 1_000
-    max_imported_names: _Positive = 100
+    max_argument_bytes: _Limit = Field(default=2**20, description="The size of a call's arguments, as JSON.")
+    max_depth: _Limit = Field(default=64, description="How deeply JSON, YAML and folders may nest.")
+    max_result_bytes: _Limit = Field(default=4 * 2**20, description="The size of a call's result.")
+    max_file_bytes: _Limit = Field(default=64 * 2**20, description="The size of one file that a skill returns.")
+    max_files: Annotated[int, _whole(0, 500)] = Field(default=100, description="How many files one result may hold.")
+    max_output_bytes: _Limit = Field(default=64 * 2**10, description="How much of an attempt's printed output is kept.")
+    max_skill_bytes: _Limit = Field(default=32 * 2**20, description="The size of one skill's files together.")
+    max_skill_files: _Limit = Field(default=2_000, description="How many files one skill may have.")
+    max_archive_bytes: _Limit = Field(
+        default=512 * 2**20, description="The unpacked size of an archive or a git tree that is published."
+    )
+    max_archive_files: _Limit = Field(default=50_000, description="How many files such an archive or tree may hold.")
+    max_git_seconds: _Limit = Field(default=300, description="How long fetching from git may take.")
+    max_waiting_calls: _Limit = Field(
+        default=256, description="How many calls may wait for a slot of one skill. More get 429 `SKILL_BUSY`."
+    )
+    max_stored_calls: _Limit = Field(
+        default=1000,
+        description="How many calls of one key, or of one user of an access token, may wait for approval or run in "
+        "the background. More get 429 `TOO_MANY_WAITING`.",
+    )
+    max_stored_bytes: _Limit = Field(
+        default=256 * 2**20,
+        description="The room that those calls may take in the database, for one key or for all the access tokens of "
+        "one client. More get 429 `TOO_MANY_WAITING`.",
+    )
+    max_workflow_steps: _Limit = Field(default=50, description="How many steps one workflow may have.")
+    max_workflow_items: _Limit = Field(default=100, description="How many items one `for_each` may go through.")
+    max_workflow_depth: _Limit = Field(
+        default=4, description="How many workflows may nest, each a step of the one before."
+    )
+    max_imported_skills: _Positive = Field(
+        default=1_000,
+        description="How many skills may be known only from logs and traces. Past it, importing a call of a new skill "
+        "fails.",
+    )
+    max_imported_names: _Positive = Field(
+        default=100,
+        description="How many versions, error codes and wrong parameters imports may bring for one skill, each. "
+        "Further ones are kept under the name `(other)`.",
+    )
 
-    max_workers: _Positive = 64
-    worker_idle_seconds: _Positive = 300
-    worker_load_seconds: _Positive = 60
-    install_seconds: _Positive = 600
-    sandbox: Annotated[SandboxMode, PlainValidator(_sandbox_mode)] = SandboxMode.AUTO
-    sandbox_readable: _Folders = ()
-    sandbox_writable: _Folders = ()
+    max_workers: _Positive = Field(
+        default=64, description="How many workers each server process, or each worker node, may run."
+    )
+    worker_idle_seconds: _Positive = Field(default=300, description="How long an unused worker is kept.")
+    worker_load_seconds: _Positive = Field(default=60, description="How long importing a skill may take.")
+    install_seconds: _Positive = Field(default=600, description="How long installing a skill's requirements may take.")
+    sandbox: Annotated[SandboxMode, PlainValidator(_sandbox_mode)] = Field(
+        default=SandboxMode.AUTO,
+        description="`auto` uses bubblewrap if it works. `required` runs no Python skill or command without it. `off` "
+        "never uses it.",
+    )
+    sandbox_readable: _Folders = Field(
+        default=(), description="More folders that every skill may read, separated by `:`."
+    )
+    sandbox_writable: _Folders = Field(
+        default=(),
+        description="Folders that every skill may change, separated by `:`. The home folder stays hidden inside them.",
+    )
 
-    keep_calls_days: _Days = 30
-    keep_rollups_days: _Days = 400
-    keep_files_hours: Annotated[int, _whole(1, 87_600)] = 24
-    source_refresh_minutes: Annotated[int, _whole(0, 525_600)] = 60
-    review_hour: Annotated[int, _whole(0, 23)] = 9
+    keep_calls_days: _Days = Field(
+        default=30, description="How long calls are kept, by their own time. This holds for imported calls too."
+    )
+    keep_rollups_days: _Days = Field(
+        default=400,
+        description="How long charts, marks and the memory of imported lines are kept. They are never kept for less "
+        "time than calls.",
+    )
+    keep_files_hours: Annotated[int, _whole(1, 87_600)] = Field(
+        default=24, description="How long a returned file can be downloaded."
+    )
+    source_refresh_minutes: Annotated[int, _whole(0, 525_600)] = Field(
+        default=60,
+        description="How often MCP servers and OpenAPI documents are read again. 0 switches the schedule off.",
+    )
+    review_hour: Annotated[int, _whole(0, 23)] = Field(
+        default=9, description="The hour on Monday at which the weekly review is sent, in the console's time zone."
+    )
 
-    embedding_model: str = ""
-    embedding_url: _Secret = ""
-    embedding_key: _Secret = ""
+    embedding_model: str = Field(
+        default="",
+        description="A Hugging Face name, or a folder, with `tokenizer.json` and `onnx/model.onnx`. It turns semantic "
+        "search on, and needs the `semantic` extra. With a URL, it names the endpoint's model.",
+    )
+    embedding_url: _Secret = Field(
+        default="",
+        description="An OpenAI-compatible endpoint, used in place of a local model. It needs no extra, and is sent "
+        "users' requests. Give the API's root or the whole route. The query is kept, as Azure's "
+        "`?api-version=…` needs.",
+    )
+    embedding_key: _Secret = Field(default="", description="That endpoint's key, if it needs one.")
 
-    llm_url: _Secret = ""
-    llm_model: str = ""
-    llm_key: _Secret = ""
-    llm_options: _Secret = '{"temperature": 0}'
-    llm_timeout: Annotated[int, _whole(1, 3600)] = 60
-    llm_concurrency: Annotated[int, _whole(1, 512)] = 32
-    llm_candidates: Annotated[int, _whole(1, 100)] = 30
-    dispatch_cache: Annotated[int, _whole(0, 1_000_000)] = 1024
-    agent_steps: Annotated[int, _whole(1, MOST_AGENT_STEPS)] = 5
-    session_minutes: Annotated[int, _whole(1, 525_600)] = 60
+    llm_url: _Secret = Field(
+        default="",
+        description="An OpenAI-compatible endpoint for the dispatcher and the agent. Give the API's root or the whole "
+        "route. The query is kept, and with Azure's `?api-version=…` the key is also sent as `api-key`.",
+    )
+    llm_model: str = Field(default="", description="The model's name at that endpoint. It must be able to call tools.")
+    llm_key: _Secret = Field(default="", description="That endpoint's key, if it needs one.")
+    llm_options: _Secret = Field(
+        default='{"temperature": 0}',
+        description="Further fields of each request, as JSON. `{}` suits a model that refuses a temperature, and "
+        '`{"tool_choice": "auto"}` one that refuses `required`.',
+    )
+    llm_timeout: Annotated[int, _whole(1, 3600)] = Field(default=60, description="How many seconds one reply may take.")
+    llm_concurrency: Annotated[int, _whole(1, 512)] = Field(
+        default=32, description="How many messages may be under way in one process. More get 429 `MODEL_BUSY` at once."
+    )
+    llm_candidates: Annotated[int, _whole(1, 100)] = Field(
+        default=30, description="How many matches of the search the model chooses from."
+    )
+    dispatch_cache: Annotated[int, _whole(0, 1_000_000)] = Field(
+        default=1024, description="How many of the model's selections one process caches. 0 caches none."
+    )
+    agent_steps: Annotated[int, _whole(1, MOST_AGENT_STEPS)] = Field(
+        default=5, description="How many replies the model may give in one turn. A request's `max_steps` overrides it."
+    )
+    session_minutes: Annotated[int, _whole(1, 525_600)] = Field(
+        default=60, description="How long an agent's session lasts after its last turn."
+    )
 
     @field_validator("*", mode="wrap")
     @classmethod

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from skillapp.config.settings import SandboxMode, read_settings
+from skillapp.config.settings import SandboxMode, Settings, read_settings
 from skillapp.errors import Refusal
 from tests.console import run_command
 from tests.promises.interface import ROOT, settings_names
@@ -111,8 +111,12 @@ def test_help_and_workers_do_not_load_the_settings(module):
     )
 
 
-def test_the_manual_and_the_code_list_the_same_settings():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+def test_each_setting_is_described_in_whole_sentences():
+    assert [name for name, field in Settings.model_fields.items() if not (field.description or "").endswith(".")] == []
+
+
+def test_the_manual_names_only_settings_that_exist():
+    manual = "".join(page.read_text(encoding="utf-8") for page in [*ROOT.glob("docs/**/*.md"), *ROOT.glob("*.md")])
     assert set(re.findall(r"SKILL_CONSOLE_(?!TEST_)[A-Z_]*[A-Z]\b", manual)) == settings_names()
 
 
