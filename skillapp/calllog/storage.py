@@ -27,8 +27,10 @@ from skillapp.calllog.facets import (
 from skillapp.calllog.masking import mask_links
 from skillapp.calllog.record import CallRecord, new_call_id
 from skillapp.config.message import dump_text
+from skillapp.config.settings import read_settings
 from skillapp.models.calls import Call, ImportedLine, Rollup
 from skillapp.models.fields import storable
+from skillapp.results.shortening import Shortened, cap_payload
 
 CallRow = tuple[Any, ...]
 _Amounts = tuple[int, int, float, float, float]
@@ -71,13 +73,13 @@ def fitted(name: str) -> str:
 
 
 def batch_of(records: Iterable[CallRecord]) -> Batch:
-    calls = []
+    calls, cap = [], read_settings().max_logged_bytes
     counts: defaultdict[CallRow, _Buckets] = defaultdict(dict)
     for record in records:
         if record.latency_ms is not None and not 0 <= record.latency_ms <= LONGEST_LATENCY_MS:
             record = replace(record, latency_ms=None)
         traits = traits_of(record)
-        calls.append(_call_row(record, traits))
+        calls.append(_call_row(record, traits, cap))
         at, latency = record.at, counted_latency(record)
         amounts = (1, 0, 0.0, at, at) if latency is None else (1, 1, latency, at, at)
         start = int(at // SPANS[0]) * SPANS[0]
@@ -127,7 +129,7 @@ def _names(names: Iterable[str]) -> list[str]:
     return texts if len(whole) <= LONGEST_NAME and whole.isprintable() else list(map(fitted, texts))
 
 
-def _call_row(record: CallRecord, traits: list[Trait]) -> CallRow:
+def _call_row(record: CallRecord, traits: list[Trait], cap: int) -> CallRow:
     names = (
         *(record.id, record.skill, record.source, record.outcome, record.version, record.version_reason),
         *(record.routing_key, record.caller, record.user_id, record.session_id, record.request_id, record.parent_id),
@@ -149,13 +151,19 @@ def _call_row(record: CallRecord, traits: list[Trait]) -> CallRow:
         if record.flags
         else "[]",
         _json(record.repairs) if record.repairs else "[]",
-        _json(record.context) if record.context else "{}",
+        _payload(record.context, cap) if record.context else "{}",
         _json(record.attempts) if record.attempts else "[]",
-        _json(record.arguments),
-        _json(record.result),
+        _payload(record.arguments, cap),
+        _payload(record.result, cap),
         fitted(record.trace_id) if record.trace_id else None,
         record.approval and _json(record.approval),
     )
+
+
+def _payload(value: Any, cap: int) -> str | None:
+    if isinstance(value, Shortened):
+        return value.stored
+    return (text := _json(value)) and cap_payload(text, cap)
 
 
 def _json(value: Any) -> str | None:

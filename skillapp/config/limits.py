@@ -13,6 +13,7 @@ class Limits:
     argument_bytes: int = DEFAULTS.max_argument_bytes
     depth: int = DEFAULTS.max_depth
     result_bytes: int = DEFAULTS.max_result_bytes
+    logged_bytes: int = DEFAULTS.max_logged_bytes
     file_bytes: int = DEFAULTS.max_file_bytes
     files: int = DEFAULTS.max_files
     output_bytes: int = DEFAULTS.max_output_bytes

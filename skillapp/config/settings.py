@@ -218,6 +218,11 @@ class Settings(BaseSettings):
     max_argument_bytes: _Limit = Field(default=2**20, description="The size of a call's arguments, as JSON.")
     max_depth: _Limit = Field(default=64, description="How deeply JSON, YAML and folders may nest.")
     max_result_bytes: _Limit = Field(default=4 * 2**20, description="The size of a call's result.")
+    max_logged_bytes: Annotated[int, _whole(1024)] = Field(
+        default=256 * 2**10,
+        description="The size up to which the log keeps a call's arguments, and its result, whole. Of a larger one "
+        "it keeps the size and at most the first 16 KiB. The caller still gets the whole result.",
+    )
     max_file_bytes: _Limit = Field(default=64 * 2**20, description="The size of one file that a skill returns.")
     max_files: Annotated[int, _whole(0, 500)] = Field(default=100, description="How many files one result may hold.")
     max_output_bytes: _Limit = Field(default=64 * 2**10, description="How much of an attempt's printed output is kept.")
@@ -278,6 +283,12 @@ class Settings(BaseSettings):
 
     keep_calls_days: _Days = Field(
         default=30, description="How long calls are kept, by their own time. This holds for imported calls too."
+    )
+    keep_payload_bytes: _Positive = Field(
+        default=2 * 2**30,
+        description="The disk budget for logged arguments, results and long printed output. Over it, those of the "
+        "oldest calls are removed, while the calls and their figures stay. Calls that a release without this setting "
+        "logged are not counted, and stay whole until they expire.",
     )
     keep_rollups_days: _Days = Field(
         default=400,
