@@ -3,6 +3,7 @@ from contextlib import nullcontext
 
 import typer
 
+from skillapp.cli.help import RootGroup
 from skillapp.cli.output import stderr
 from skillapp.errors import Refusal
 from skillapp.interruption import unwinding_on_termination
@@ -11,6 +12,7 @@ from skillapp.submodules import import_submodules
 
 app = typer.Typer(
     name="skill-console",
+    cls=RootGroup,
     help="Version, gray-release and watch the skills that your LLM agents call.",
     no_args_is_help=True,
     add_completion=False,
