@@ -32,8 +32,8 @@ class KeyTerms(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    skills: _Names = []
-    groups: _Names = []
+    skills: _Names = Field([], description="An agent key has only these skills and groups, private ones included.")
+    groups: _Names = Field([], description="With no skills and no groups, an agent key has every public skill.")
     granted: _Names = Field([], description="Private skills that it has beside its scope.")
     expires_at: Annotated[AwareDatetime, Field(gt=_EARLIEST, lt=_LATEST)] | None = None
     rate_limit: int | None = Field(None, ge=1, le=10**9, description="Calls a minute.")

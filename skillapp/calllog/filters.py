@@ -38,7 +38,9 @@ class CallFilter(BaseModel):
     source: Source | None = None
     live: bool = Field(default=False, description="Leave out playground, test and cancelled calls, as Health does.")
     caller: str = Field(default="", description="The name of an API key or of a console user.")
-    user_id: str = ""
+    user_id: str = Field(
+        default="", description="In this and the other ids and names, `-` asks for calls that have none."
+    )
     session_id: str = ""
     request_id: str = ""
     trace_id: str = Field(default="", description="The id of an OpenTelemetry trace.")
@@ -46,21 +48,23 @@ class CallFilter(BaseModel):
     wrong: str = Field(default="", description="A parameter that failed the check.")
     repaired: str = Field(default="", description="A parameter that was repaired.")
     kind: str = Field(default="", description="With `wrong` or `repaired`: the kind of problem or repair.")
-    recovery: Recovery | None = None
+    recovery: Recovery | None = Field(default=None, description="How the call recovered from a failure.")
     flag: Literal["empty", "error_like", "unusual", "unexpected", "any"] | None = Field(
         default=None, description="Answered calls whose result has this kind of flag, or any."
     )
     caller_left: bool = Field(default=False, description="Only calls whose caller disconnected before the answer.")
-    min_latency_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
-    rollout: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    min_latency_ms: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
+        default=None, description="Calls that were at least this slow."
+    )
+    rollout: Annotated[int, Field(ge=0, lt=2**63)] | None = Field(default=None, description="The number of a release.")
     judged: Literal["all", "fault", "rejection", "slow"] | None = Field(
         default=None, description="The calls that a release's verdict counts, or those that it counts as this event."
     )
-    parent_id: str = ""
+    parent_id: str = Field(default="", description="The calls that this call made, as steps or as its fallback.")
     workflow: str = ""
     workflow_version: str = ""
     step: str = ""
-    mark: Feedback.Mark | None = None
+    mark: Feedback.Mark | None = Field(default=None, description="Calls that were marked so.")
     text: str = Field(default="", max_length=500, description="Words in the user's request.")
     start: str = Field(default="", alias="from", description="A time, or a date in the console's zone.")
     end: str = Field(default="", alias="to", description="A time, which is left out, or a date, which is included.")

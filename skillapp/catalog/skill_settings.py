@@ -25,13 +25,17 @@ VariableValue = Annotated[str, StringConstraints(max_length=10_000), AfterValida
 class Overrides(BaseModel):
     """Fields of the spec. Null returns one to what the author wrote."""
 
-    timeout: float | None = Field(None, gt=0, le=3600)
-    retries: int | None = Field(None, ge=0, le=10)
-    max_concurrency: int | None = Field(None, ge=1, le=1024)
-    effects: Effects | None = None
-    group: Label | None = None
-    tags: list[Label] | None = None
-    visibility: Literal["public", "private"] | None = None
+    timeout: float | None = Field(None, gt=0, le=3600, description="Seconds that a call may take.")
+    retries: int | None = Field(
+        None, ge=0, le=10, description="How often a failed attempt is repeated, where that is safe."
+    )
+    max_concurrency: int | None = Field(None, ge=1, le=1024, description="How many calls may run at once.")
+    effects: Effects | None = Field(None, description="Whether a call may be repeated.")
+    group: Label | None = Field(None, description="Models browse by group, and keys can be scoped to one.")
+    tags: list[Label] | None = Field(None, description="They replace the author's.")
+    visibility: Literal["public", "private"] | None = Field(
+        None, description="A private skill is seen only by agent keys that name it or its group."
+    )
     user_parameter: Label | None = Field(
         None, description="The parameter that the caller's `user_id` fills, and a model cannot. Empty: none."
     )
@@ -43,11 +47,15 @@ class SkillSettings(Overrides):
 
     model_config = ConfigDict(extra="forbid")
 
-    owner: Label = ""
-    variables: dict[VariableName, VariableValue] = {}
-    fault_codes: list[Label] = []
-    log_payloads: bool = True
-    pinned: bool = False
+    owner: Label = Field("", description="The person or team who answers for the skill.")
+    variables: dict[VariableName, VariableValue] = Field(
+        {}, description="Environment variables. Viewers can read them."
+    )
+    fault_codes: list[Label] = Field(
+        [], description="The skill's own error codes that count as faults, not as declines."
+    )
+    log_payloads: bool = Field(True, description="When off, calls are logged without arguments, results and output.")
+    pinned: bool = Field(False, description="The skill is listed to a model whatever the user asked.")
     grants: list[Label] = Field([], description="For a workflow: skills that its steps may call for any key.")
 
 

@@ -42,7 +42,7 @@ class Outcomes(BaseModel):
 
 
 @router.get("/tool-sources", auth=VIEWER, response=Page[store.KnownSource])
-def list_sources(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
+def list_tool_sources(request: ApiRequest, paging: Query[Paging]) -> dict[str, Any]:
     """The MCP servers and OpenAPI documents that tools were imported from."""
     after = paging.after(str) or ""
     rows = (source for source in store.list_sources(actor=request.auth) if source.name > after)

@@ -19,7 +19,12 @@ def serve(
     port: Port = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Server processes.")] = 1,
     skills: Annotated[
-        Path | None, typer.Option(exists=True, help="A folder to publish first.", show_default="./skills, if there")
+        Path | None,
+        typer.Option(
+            exists=True,
+            help="A folder to publish first. By default ./skills, or else the samples in an empty console.",
+            show_default="./skills, if there",
+        ),
     ] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Serve each save in that folder at once.")] = False,
 ) -> None:
