@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from skillapp.config.message import joined
+from skillapp.config.validation_errors import error_message
 
 
 class Refusal(Exception):
@@ -25,13 +26,9 @@ class Refusal(Exception):
     @classmethod
     def of_validation(cls, errors: Iterable[Mapping[str, Any]]) -> Self:
         """Makes a refusal from pydantic's list of errors."""
-        fields = [
-            {"field": ".".join(map(str, error["loc"])), "message": error["msg"].removeprefix("Value error, ")}
-            for error in errors
-        ]
-        return cls(
-            "; ".join(f"{field['field']}: {field['message']}".removeprefix(": ") for field in fields), fields=fields
-        )
+        fields = [{"field": ".".join(map(str, error["loc"])), "message": error_message(error)} for error in errors]
+        each = (joined(field["field"], field["message"], separator=": ") for field in fields)
+        return cls(joined(*each, separator="; "), fields=fields)
 
     def at(self, field: str) -> Self:
         """Names the field that is at fault, so that a form can show the refusal beside it."""

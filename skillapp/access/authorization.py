@@ -4,7 +4,7 @@ from enum import Enum
 from typing import NamedTuple, Protocol
 
 from skillapp.access.actor import Actor, Right, Role
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Forbidden
 
 _ACROSS_TEAMS = frozenset({Right.FIND, Right.MONITOR})
@@ -64,14 +64,14 @@ def authorize(actor: Actor, right: Right, subject: Subject = "") -> None:
         return
     if teams := teams_with(actor, right):
         raise Forbidden(
-            Message("{name} may do this only for what belongs to {teams}.", name=actor.name, teams=", ".join(teams)),
+            Message("{name} may do this only for what belongs to {teams}.", name=actor.name, teams=comma_list(teams)),
             hint=Message("Ask the team that it belongs to, or an admin."),
         )
     if _grants(actor.role, right):
         raise Forbidden(
             Message("{name} may not do this here.", name=actor.name), hint=Message("Ask an admin for access.")
         )
-    hint = Message("It needs one of these roles: {roles}.", roles=", ".join(r for r in Role if right in RIGHTS[r]))
+    hint = Message("It needs one of these roles: {roles}.", roles=comma_list(r for r in Role if right in RIGHTS[r]))
     if actor.role is None:
         raise Forbidden(Message("{name} has no role that may do this.", name=actor.name), hint=hint)
     raise Forbidden(Message("The {role} role may not do this.", role=actor.role), hint=hint)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from skillapp.access.actor import Actor, Right, Scope
 from skillapp.access.authorization import allowed
 from skillapp.access.teams import in_teams, members_of
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey
 from skillapp.models.catalog import Skill
@@ -36,7 +36,7 @@ def settle_grants(key: ApiKey, given: Collection[str], earlier: ApiKey, *, actor
                 Message(
                     "{team} cannot grant private skills that are not its own: {names}.",
                     team=key.team,
-                    names=", ".join(names),
+                    names=comma_list(names),
                 ),
                 hint=Message("Name only the skills that the key needs, or ask an admin of the whole console."),
             ).at(term)
@@ -52,7 +52,7 @@ def why_not_grantable(key: ApiKey) -> Forbidden | None:
             Message(
                 "The key {name} reaches private skills that are not its team's: {names}.",
                 name=key.name,
-                names=", ".join(names),
+                names=comma_list(names),
             ),
             hint=Message("While it has them, only an admin of the whole console can change or rotate it."),
         )
@@ -79,7 +79,7 @@ def withheld_warnings(key: ApiKey) -> list[str]:
         Message(
             "The key does not reach these private skills in its scope, since they do not belong to {team}: {names}.",
             team=key.team,
-            names=", ".join(names),
+            names=comma_list(names),
         )
     ]
 

@@ -10,7 +10,7 @@ from skillapp.access.audit import audited_change
 from skillapp.access.authorization import authorize
 from skillapp.access.policy import Policy
 from skillapp.access.secrets import read_secrets
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal
 from skillapp.execution.network_guard import Proxy
 from skillapp.models.console import ConsoleState
@@ -43,7 +43,7 @@ def change_policy(*, actor: Actor, reason: str = "", **values: Any) -> None:
     if unknown := values.keys() - Policy.model_fields.keys():
         raise Refusal(
             Message("There is no policy named {name}.", name=min(unknown)),
-            hint=Message("Choose from {names}.", names=", ".join(Policy.model_fields)),
+            hint=Message("Choose from {names}.", names=comma_list(Policy.model_fields)),
         )
     with audited_change(actor, "policy.change", "policy", reason) as change:
         change.before = read_policy().model_dump(mode="json")

@@ -12,7 +12,7 @@ from skillapp.access.audit import audited_change
 from skillapp.access.encryption import Undecryptable, decrypt, encrypt
 from skillapp.access.teams import require_team, team_for_new
 from skillapp.access.unavailable_secrets import TeamSecrets, UnavailableSecrets
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.access import Secret
 from skillapp.models.fields import storable
@@ -53,7 +53,7 @@ def delete_secret(name: str, *, actor: Actor, team: str | None = None, reason: s
         if not Secret.objects.filter(name=storable(name), team=team).delete()[0]:
             if team:
                 raise NotFound(Message("The team {team} has no secret named {name!r}.", team=team, name=name))
-            teams = ", ".join(sorted(Secret.objects.filter(name=storable(name)).values_list("team", flat=True)))
+            teams = comma_list(sorted(Secret.objects.filter(name=storable(name)).values_list("team", flat=True)))
             hint = Message("Name the team whose secret you mean: {teams}.", teams=teams) if teams else ""
             raise NotFound(Message("There is no secret named {name!r}.", name=name), hint=hint)
         change.team, change.after = team, {"value": "deleted"}

@@ -10,7 +10,7 @@ from django.db.models import Model, Q, QuerySet
 from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import OfTeam, allowed, authorize, teams_with
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.access import ApiKey, Secret, User
 from skillapp.models.agent import Evaluation
@@ -74,7 +74,7 @@ def require_empty(team: str) -> None:
 
 def _names(rows: QuerySet[Any], team: str, column: str = "name") -> str:
     names = sorted(rows.filter(team=team).values_list(column, flat=True))
-    return ", ".join(names[:10] + ["…"] * (len(names) > 10))
+    return comma_list(names[:10] + ["…"] * (len(names) > 10))
 
 
 def set_member(team: str, user: User, role: Role | None, *, actor: Actor, reason: str = "") -> None:
@@ -114,7 +114,7 @@ def team_names() -> list[str]:
 
 def require_team(name: str) -> None:
     if not Team.objects.filter(name=storable(name)).exists():
-        known = ", ".join(team_names())
+        known = comma_list(team_names())
         hint = Message("The teams are: {known}.", known=known) if known else Message("Create it first.")
         raise NotFound(Message("There is no team named {name!r}.", name=name[:60]), hint=hint).at("team")
 
@@ -146,7 +146,7 @@ def team_for_new(actor: Actor, right: Right, wanted: str | None = None) -> str:
     if wanted is None:
         choices = [actor.team] if actor.team or allowed(actor, right) else teams_with(actor, right)
         if len(choices) > 1:
-            hint = Message("Name one of them: {teams}.", teams=", ".join(choices))
+            hint = Message("Name one of them: {teams}.", teams=comma_list(choices))
             raise Refusal(Message("{name} is in several teams.", name=actor.name), hint=hint).at("team")
         wanted = choices[0] if choices else ""
     authorize(actor, right, OfTeam(wanted))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class UnavailableSecrets:
         """A missing secret that is among the `stored` ones was encrypted under another secret key."""
         whats, fixes = [], []
         if unset := [name for name in missing if name not in stored]:
-            whats.append(Message("secrets that are not set: {names}", names=", ".join(unset)))
+            whats.append(Message("secrets that are not set: {names}", names=comma_list(unset)))
             fixes.append(Message("An admin sets them on the Secrets page."))
         if unreadable := [name for name in missing if name in stored]:
-            whats.append(Message("secrets that cannot be decrypted: {names}", names=", ".join(unreadable)))
+            whats.append(Message("secrets that cannot be decrypted: {names}", names=comma_list(unreadable)))
             fixes.append(
                 Message(
                     "Secrets that were stored under another secret key, as in a restored backup, need that key."

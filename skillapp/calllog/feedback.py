@@ -13,7 +13,7 @@ from skillapp.calllog.queries import call_not_found
 from skillapp.calllog.record import TRIAL_SOURCES
 from skillapp.calllog.storage import fitted
 from skillapp.catalog.snapshot import skill_not_found
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal
 from skillapp.models.calls import Call, Feedback, Rollup
 from skillapp.models.catalog import Skill
@@ -38,7 +38,7 @@ def mark_call(call_id: str, mark: str, *, actor: Actor, right_skill: str = "", n
     if mark not in Feedback.Mark.values:
         raise Refusal(
             Message("{mark!r} is not a mark.", mark=mark[:60]),
-            hint=Message("Choose from {values}.", values=", ".join(Feedback.Mark.values)),
+            hint=Message("Choose from {values}.", values=comma_list(Feedback.Mark.values)),
         )
     if len(note) > LONGEST_NOTE:
         raise Refusal(

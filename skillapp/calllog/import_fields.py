@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal
 
 REQUIRED = ("timestamp", "skill_name", "result_status")
@@ -64,7 +64,7 @@ class FieldMap:
             if not equals or name not in FIELDS:
                 raise Refusal(
                     Message("The mapping {pair} does not begin with a field and an equals sign.", pair=pair),
-                    hint=Message("Write it like timestamp=time. The fields are {fields}.", fields=", ".join(FIELDS)),
+                    hint=Message("Write it like timestamp=time. The fields are {fields}.", fields=comma_list(FIELDS)),
                 )
             if sources.setdefault(name, source) != source:
                 raise Refusal(Message("{name} is mapped twice. Keep one of the two.", name=name))
@@ -101,7 +101,7 @@ class FieldMap:
             if name in self.sources and not {source, source.partition(".")[0]} & {*columns}:
                 raise Refusal(
                     Message("No column is named {name}.", name=source),
-                    hint=Message("The columns are {columns}.", columns=", ".join(columns[:30])),
+                    hint=Message("The columns are {columns}.", columns=comma_list(columns[:30])),
                 )
 
     def guessed(self, found: list[str]) -> "FieldMap":

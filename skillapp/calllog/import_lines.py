@@ -10,7 +10,7 @@ from typing import Any
 from skillapp.calllog.import_fields import REQUIRED, FieldMap
 from skillapp.calllog.record import TRIAL_SOURCES, CallRecord, Outcome, Source
 from skillapp.calllog.timestamps import read_timestamp
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 
 SPELLINGS = {
     Outcome.OK: ("success", "succeeded", "successful", "completed", "done", "true", "成功"),
@@ -139,7 +139,7 @@ def _outcome(status: Any) -> Outcome:
         Message(
             "result_status {status} is not an outcome. Use one of {outcomes}.",
             status=_shown(status),
-            outcomes=", ".join(Outcome),
+            outcomes=comma_list(Outcome),
         )
     )
 

@@ -21,7 +21,7 @@ from skillapp.calllog.import_lines import BadLine, Line, digest_of, read_line
 from skillapp.calllog.intake import ImportReport, Intake
 from skillapp.calllog.record import CallRecord
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 
 MOST_ERRORS = 1000
 _PREVIEW_ROWS = 5
@@ -85,7 +85,7 @@ def _advice(found: list[str], names: FieldMap) -> list[str]:
     return [
         Message(
             "The file's fields are {found}. Map yours to the console's, as in {example}.",
-            found=", ".join(found[:30]),
+            found=comma_list(found[:30]),
             example=" ".join(f"--map {name}={guessed.get(name, 'YOURS')}" for name in lacking),
         )
     ]

@@ -7,6 +7,7 @@ from skillapp.calllog.record import Source
 from skillapp.calls.call import Call
 from skillapp.calls.outcomes import invalid_arguments
 from skillapp.calls.request import Answer
+from skillapp.config.message import Message
 from skillapp.errors import Conflict
 from skillapp.spec.model import Effects
 
@@ -31,8 +32,8 @@ class EnabledCheck:
     async def admit(self, call: Call) -> None:
         # Gates may try a disabled skill: that is how it earns its way back.
         if not call.skill.enabled and (call.request.source is not Source.TEST or call.request.within):
-            hint = "Only an operator can enable it."
-            raise Conflict(f"{call.skill.name} is disabled.", code="SKILL_DISABLED", hint=hint)
+            hint = Message("Only an operator can enable it.")
+            raise Conflict(Message("{skill} is disabled.", skill=call.skill.name), code="SKILL_DISABLED", hint=hint)
 
 
 class ShadowCheck:
@@ -40,7 +41,9 @@ class ShadowCheck:
 
     async def admit(self, call: Call) -> None:
         if call.request.shadow and call.version.spec.effects is not Effects.READ:
-            raise Conflict(f"{call.skill.name} may write, so it is never shadowed.", code="NOT_CALLABLE")
+            raise Conflict(
+                Message("{skill} may write, so it is never shadowed.", skill=call.skill.name), code="NOT_CALLABLE"
+            )
 
 
 class ArgumentsCheck:
@@ -49,7 +52,7 @@ class ArgumentsCheck:
     async def admit(self, call: Call) -> None:
         arguments, caller = call.request.arguments, call.request.caller
         if not isinstance(arguments, dict):
-            message = 'The arguments must be a JSON object, such as {"name": "value"}.'
+            message = Message('The arguments must be a JSON object, such as {{"name": "value"}}.')
             raise invalid_arguments(call.skill.name, [{"field": "arguments", "kind": "type", "message": message}])
         checked = call.version.argument_check.check(arguments, context=caller.context, user_id=caller.user_id)
         call.values, call.record.repairs, call.record.context = checked.values, checked.repairs, checked.context
@@ -66,12 +69,19 @@ class SecretsCheck:
         names = call.version.spec.secrets
         label = f"{call.skill.name} {call.version.number}"
         if not call.version.approved:
-            message = f"{label} needs {'secrets' if names else 'folders'}, and no operator has approved that version."
-            raise Conflict(message, code="NOT_CALLABLE", hint="An operator approves it on the skill's Runtime tab.")
+            if names:
+                message = Message("{label} needs secrets, and no operator has approved that version.", label=label)
+            else:
+                message = Message("{label} needs folders, and no operator has approved that version.", label=label)
+            raise Conflict(
+                message, code="NOT_CALLABLE", hint=Message("An operator approves it on the skill's Runtime tab.")
+            )
         secrets = call.snapshot.secrets_of(call.skill.team)
         if missing := [name for name in names if name not in secrets.values]:
             trouble = UnavailableSecrets.of(missing, secrets.stored)
-            raise Conflict(f"{label} needs {trouble.what}.", code="NOT_CALLABLE", hint=trouble.fix)
+            raise Conflict(
+                Message("{label} needs {what}.", label=label, what=trouble.what), code="NOT_CALLABLE", hint=trouble.fix
+            )
         call.secrets = {name: secrets.values[name] for name in names}
 
 

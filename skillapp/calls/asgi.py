@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from skillapp.calls.payloads import encode_json
+from skillapp.config.message import Message
 from skillapp.errors import Malformed, Refusal, TooLarge
 
 Scope = dict[str, Any]
@@ -19,7 +20,7 @@ async def read_body(receive: Receive, headers: Mapping[bytes, bytes], limit: int
     while True:
         message = await receive()
         if message["type"] != "http.request":
-            raise Malformed("The connection closed before the body ended.")
+            raise Malformed(Message("The connection closed before the body ended."))
         body += message.get("body", b"")
         require_size(len(body), limit)
         if not message.get("more_body"):
@@ -28,7 +29,7 @@ async def read_body(receive: Receive, headers: Mapping[bytes, bytes], limit: int
 
 def require_size(size: int, limit: int) -> None:
     if size > limit:
-        raise TooLarge(f"The request's body is over {limit:,} bytes.")
+        raise TooLarge(Message("The request's body is over {limit:,} bytes.", limit=limit))
 
 
 async def send_json(
@@ -63,7 +64,9 @@ class Disconnected(Refusal):
     retryable = True
 
     def __init__(self) -> None:
-        super().__init__("The caller disconnected before the call could start.", hint="It did not run.")
+        super().__init__(
+            Message("The caller disconnected before the call could start."), hint=Message("It did not run.")
+        )
 
 
 class ClientConnection:

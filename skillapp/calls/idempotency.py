@@ -14,6 +14,7 @@ from skillapp.calls.call import Call
 from skillapp.calls.grace import Overruns, grace_left
 from skillapp.calls.outcomes import EFFECT_UNKNOWN
 from skillapp.calls.request import Answer, envelope_of
+from skillapp.config.message import Message
 from skillapp.errors import Conflict, Refusal, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -166,8 +167,8 @@ class Idempotency:
 
 
 def not_recorded() -> Unavailable:
-    message = "The Idempotency-Key could not be recorded, so the call did not run."
-    return Unavailable(message, hint="Try again shortly, with the same key.")
+    message = Message("The Idempotency-Key could not be recorded, so the call did not run.")
+    return Unavailable(message, hint=Message("Try again shortly, with the same key."))
 
 
 def _replay(claim: Claim, earlier: EarlierClaim) -> Answer | None:
@@ -182,8 +183,8 @@ def _replay(claim: Claim, earlier: EarlierClaim) -> Answer | None:
 
 
 def key_reused(skill: str) -> Conflict:
-    message = f"This Idempotency-Key was used for another request to {skill}."
-    return Conflict(message, code="KEY_REUSED", hint="It did not run. Use a new key for a new request.")
+    message = Message("This Idempotency-Key was used for another request to {skill}.", skill=skill)
+    return Conflict(message, code="KEY_REUSED", hint=Message("It did not run. Use a new key for a new request."))
 
 
 def request_text(call: Call, arguments: Any) -> str:
@@ -198,7 +199,10 @@ def request_text(call: Call, arguments: Any) -> str:
 def claim_of(call: Call) -> Claim:
     request = call.request
     if len(request.idempotency_key) > LONGEST_KEY:
-        raise Refusal(f"The Idempotency-Key is over {LONGEST_KEY} characters.", hint="A UUID makes a good one.")
+        raise Refusal(
+            Message("The Idempotency-Key is over {longest_key} characters.", longest_key=LONGEST_KEY),
+            hint=Message("A UUID makes a good one."),
+        )
     # The header's standard puts the key in quotes, and most clients do not.
     owner = json.dumps([request.actor.id, call.skill.name, request.idempotency_key.strip('"')])
     identity = hashlib.sha256(owner.encode()).hexdigest()
@@ -207,6 +211,6 @@ def claim_of(call: Call) -> Claim:
 
 
 def _effect_unknown(skill: str, version: str, call_id: str) -> dict[str, Any]:
-    message = "The first call with this Idempotency-Key was interrupted before its answer could be kept."
+    message = Message("The first call with this Idempotency-Key was interrupted before its answer could be kept.")
     error = {"code": "SKILL_INTERNAL_ERROR", "message": message, "retryable": False, "hint": EFFECT_UNKNOWN}
     return envelope_of(None, error | {"fields": []}, skill, version, Outcome.FAULT, call_id, 0)

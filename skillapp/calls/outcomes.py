@@ -6,12 +6,13 @@ from typing import Any
 
 from skillapp.calllog.record import CANCELLED, Outcome
 from skillapp.catalog.snapshot import ServedVersion
+from skillapp.config.message import Message, joined
 from skillapp.errors import Refusal, Unavailable
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.spec.model import DeclaredError, Effects, SkillSpec
 
-EFFECT_UNKNOWN = "Its effect is unknown: the write may have happened. Check before you call it again."
-DO_NOT_REPEAT = "Do not repeat this call now. Tell the user that it failed."
+EFFECT_UNKNOWN = Message("Its effect is unknown: the write may have happened. Check before you call it again.")
+DO_NOT_REPEAT = Message("Do not repeat this call now. Tell the user that it failed.")
 _CODES = {
     Ending.CRASHED: "SKILL_INTERNAL_ERROR",
     Ending.UNREACHABLE: "SKILL_INTERNAL_ERROR",
@@ -59,13 +60,13 @@ def judge(reply: Reply, version: ServedVersion, fault_codes: Collection[str]) ->
     if reply.ending is Ending.FAILED:
         return _own_error(reply, spec, fault_codes)
     if reply.ending is Ending.NOT_STARTED:
-        error = _error("UNAVAILABLE", reply.message, True, reply.hint or "It did not run. Try again shortly.")
+        error = _error("UNAVAILABLE", reply.message, True, reply.hint or Message("It did not run. Try again shortly."))
         return Judgement(Outcome.REFUSED, error=error, status=503, retry=True, fall_back=True)
     safe = reply.ending is Ending.UNREACHABLE or repeatable(spec)
     # The same arguments would give the same oversized or malformed result.
     passing = safe and reply.ending not in (Ending.INVALID_RESULT, Ending.TOO_LARGE)
     hint = f"{reply.hint} {DO_NOT_REPEAT if safe else EFFECT_UNKNOWN}".strip()
-    error = _error(_CODES[reply.ending], reply.message or f"{spec.name} failed.", passing, hint)
+    error = _error(_CODES[reply.ending], reply.message or Message("{skill} failed.", skill=spec.name), passing, hint)
     outcome = Outcome.TIMEOUT if reply.ending is Ending.TIMED_OUT else Outcome.FAULT
     return Judgement(outcome, error=error, retry=passing, fall_back=safe, interrupted=reply.interrupted)
 
@@ -78,20 +79,22 @@ def refused(refusal: Refusal) -> Judgement:
 def console_fault(spec: SkillSpec, *, ran: bool) -> Judgement:
     """The console's own code raised an error that it did not expect."""
     safe = repeatable(spec) or not ran
-    message = f"The console failed while it was calling {spec.name}. Its log has the details."
+    message = Message("The console failed while it was calling {skill}. Its log has the details.", skill=spec.name)
     error = _error("SKILL_INTERNAL_ERROR", message, False, DO_NOT_REPEAT if safe else EFFECT_UNKNOWN)
     return Judgement(Outcome.FAULT, error=error, fall_back=safe)
 
 
 def stopped(by: str, *, ran: bool, safe: bool) -> Judgement:
     """The call was cancelled `by` someone, or else the console stopped. It is `safe` if it cannot have written."""
-    hint = "It did not run." if not ran else DO_NOT_REPEAT if safe else EFFECT_UNKNOWN
+    hint = Message("It did not run.") if not ran else DO_NOT_REPEAT if safe else EFFECT_UNKNOWN
     if by:
-        error = _error(CANCELLED, f"The call was cancelled by {by}.", False, hint)
+        error = _error(CANCELLED, Message("The call was cancelled by {by}.", by=by), False, hint)
         return Judgement(Outcome.REFUSED, error=error, status=200 if ran else 409)
     if not ran:
-        return refused(Unavailable("The console is shutting down.", hint="It did not run. Try again shortly."))
-    error = _error("SKILL_INTERNAL_ERROR", "The console stopped while the call ran.", safe, hint)
+        return refused(
+            Unavailable(Message("The console is shutting down."), hint=Message("It did not run. Try again shortly."))
+        )
+    error = _error("SKILL_INTERNAL_ERROR", Message("The console stopped while the call ran."), safe, hint)
     return Judgement(Outcome.FAULT, error=error, interrupted=True)
 
 
@@ -106,17 +109,21 @@ def stopped_run(by: str, run: Judgement, *, ran: bool, safe: bool) -> Judgement:
 def unfinished_run(spec: SkillSpec, run_id: str, *, ran: bool) -> Judgement:
     """A workflow's run was still waiting for the database when the call had to be answered."""
     if not ran:
-        return refused(Unavailable("The run could not be stored in time.", hint="It did not run. Try again shortly."))
-    message = "The run's time was up while it waited for the database."
+        return refused(
+            Unavailable(
+                Message("The run could not be stored in time."), hint=Message("It did not run. Try again shortly.")
+            )
+        )
+    message = Message("The run's time was up while it waited for the database.")
     error = _error("SKILL_TIMEOUT", message, repeatable(spec), DO_NOT_REPEAT if repeatable(spec) else EFFECT_UNKNOWN)
     return Judgement(Outcome.TIMEOUT, error=error | {"run_id": run_id})
 
 
 def invalid_arguments(skill: str, problems: list[dict[str, Any]]) -> Refusal:
     return Refusal(
-        f"The arguments do not fit {skill}. {_listed(problems)}",
+        Message("The arguments do not fit {skill}. {problems}", skill=skill, problems=_listed(problems)),
         code="INVALID_ARGUMENTS",
-        hint="It did not run. Correct every field that is listed, and call it again.",
+        hint=Message("It did not run. Correct every field that is listed, and call it again."),
         fields=problems,
     )
 
@@ -138,13 +145,15 @@ def _own_error(reply: Reply, spec: SkillSpec, fault_codes: Collection[str]) -> J
 
 
 def _broke_returns(spec: SkillSpec, problems: list[dict[str, Any]]) -> Judgement:
-    message = f"The result of {spec.name} does not fit its `returns`. {_listed(problems)}"
+    message = Message(
+        "The result of {skill} does not fit its `returns`. {problems}", skill=spec.name, problems=_listed(problems)
+    )
     error = _error("INVALID_RESULT", message, False, DO_NOT_REPEAT if repeatable(spec) else EFFECT_UNKNOWN)
     return Judgement(Outcome.FAULT, error=error | {"fields": problems}, fall_back=repeatable(spec))
 
 
 def _listed(problems: list[dict[str, Any]]) -> str:
-    return " ".join(problem["message"] for problem in problems)
+    return joined(*(problem["message"] for problem in problems))
 
 
 def _error(code: str, message: str, retryable: bool, hint: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.errors import Malformed, TooLarge
 
 
@@ -16,13 +17,13 @@ encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _encode_as_sent = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
 
 
-def read_json(text: bytes | str, what: str = "The body") -> Any:
+def read_json(text: bytes | str, what: str = Message("The body")) -> Any:
     try:
         return _decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text.removeprefix("\ufeff"))
     except RecursionError:
-        raise TooLarge(f"{what} is nested too deeply.") from None
+        raise TooLarge(Message("{what} is nested too deeply.", what=what)) from None
     except ValueError as error:
-        raise Malformed(f"{what} is not valid JSON in UTF-8: {error}.") from None
+        raise Malformed(Message("{what} is not valid JSON in UTF-8: {error}.", what=what, error=error)) from None
 
 
 def whole_if_it_is(text: str) -> float | int:
@@ -36,10 +37,17 @@ def require_within_limits(value: Any, what: str, limits: Limits) -> None:
     except RecursionError:
         raise _too_deep(what, limits) from None
     except ValueError:
-        raise Malformed(f"{what} hold a number that JSON cannot carry.") from None
+        raise Malformed(Message("{what} hold a number that JSON cannot carry.", what=what)) from None
     size = len(text.encode(errors="replace"))
     if size > limits.argument_bytes:
-        raise TooLarge(f"{what} take {size:,} bytes. The limit is {limits.argument_bytes:,}.")
+        raise TooLarge(
+            Message(
+                "{what} take {size:,} bytes. The limit is {argument_bytes:,}.",
+                what=what,
+                size=size,
+                argument_bytes=limits.argument_bytes,
+            )
+        )
     if text.count("{") + text.count("[") > limits.depth and _deeper_than(value, limits.depth):
         raise _too_deep(what, limits)
 
@@ -57,4 +65,4 @@ def _deeper_than(value: Any, depth: int) -> bool:
 
 
 def _too_deep(what: str, limits: Limits) -> TooLarge:
-    return TooLarge(f"{what} are nested more than {limits.depth} levels deep.")
+    return TooLarge(Message("{what} are nested more than {depth} levels deep.", what=what, depth=limits.depth))

@@ -42,6 +42,7 @@ from skillapp.calls.slots import SlotRequest, Slots
 from skillapp.calls.start_window import RunTimes, StartWindow
 from skillapp.catalog.snapshot import Catalog, ServedSkill, ServedVersion
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.errors import Busy, Conflict, Forbidden, Refusal, Unavailable
 from skillapp.execution.attempt import Ending, Reply, Runner
 from skillapp.releases.split import Reason
@@ -98,7 +99,10 @@ class Pipeline:
             if not self.log.writable:
                 if keyed and (answer := await keyed.first_answer(call)):
                     return answer
-                raise Unavailable("The call log cannot be written, so the call did not run.", hint="Try again shortly.")
+                raise Unavailable(
+                    Message("The call log cannot be written, so the call did not run."),
+                    hint=Message("Try again shortly."),
+                )
             if keyed:
                 return await keyed.once(call, self._answer)
         except Deferred as deferred:
@@ -189,11 +193,15 @@ class Pipeline:
             skill = snapshot.find(request.skill, request.actor)
         version, reason = await self._choose(skill, request)
         if not version.spec.callable:
-            hint = f"Read it with GET /api/v1/skills/{skill.name}, and follow it."
-            raise Conflict(f"{skill.name} holds instructions and is not called.", code="NOT_CALLABLE", hint=hint)
-        require_within_limits(request.arguments, "The arguments", self.limits)
+            hint = Message("Read it with GET /api/v1/skills/{skill}, and follow it.", skill=skill.name)
+            raise Conflict(
+                Message("{skill} holds instructions and is not called.", skill=skill.name),
+                code="NOT_CALLABLE",
+                hint=hint,
+            )
+        require_within_limits(request.arguments, Message("The arguments"), self.limits)
         if request.caller.context:
-            require_within_limits(request.caller.context, "The context's values", self.limits)
+            require_within_limits(request.caller.context, Message("The context's values"), self.limits)
         return Call.begin(request, snapshot, skill, version, reason)
 
     async def _choose(self, skill: ServedSkill, request: CallRequest) -> tuple[ServedVersion, Reason]:
@@ -204,12 +212,18 @@ class Pipeline:
         if request.version:
             version = await self._pinned(skill, request.version)
             if not version.pinnable and not allowed(request.actor, Right.VIEW, skill.name):
-                message = f"{skill.name} {version.number} has never been stable, or was rolled back."
-                raise Forbidden(message, hint="An agent key cannot ask for it. Leave `version` out.")
+                message = Message(
+                    "{skill} {number} has never been stable, or was rolled back.",
+                    skill=skill.name,
+                    number=version.number,
+                )
+                raise Forbidden(message, hint=Message("An agent key cannot ask for it. Leave `version` out."))
             return version, Reason.PINNED
         if skill.stable is None:
-            hint = "An operator must activate a version."
-            raise Conflict(f"{skill.name} has no version in service.", code="NOT_CALLABLE", hint=hint)
+            hint = Message("An operator must activate a version.")
+            raise Conflict(
+                Message("{skill} has no version in service.", skill=skill.name), code="NOT_CALLABLE", hint=hint
+            )
         return version_to_call(skill.stable, skill.canary, request.actor, request.caller, request.traceparent)
 
     async def _pinned(self, skill: ServedSkill, number: str) -> ServedVersion:
@@ -217,8 +231,10 @@ class Pipeline:
             async with asyncio.timeout(skill.stable.spec.timeout + GRACE if skill.stable else None):
                 return await self.catalog.version(skill, number)
         except TimeoutError:
-            message = f"The database did not give that version of {skill.name} in time, so the call did not run."
-            raise Unavailable(message, hint="Try again shortly.") from None
+            message = Message(
+                "The database did not give that version of {skill} in time, so the call did not run.", skill=skill.name
+            )
+            raise Unavailable(message, hint=Message("Try again shortly.")) from None
 
     async def _run(self, call: Call) -> Judgement:
         request, spec = call.request, call.version.spec
@@ -271,7 +287,9 @@ class Pipeline:
     async def _run_workflow(self, call: Call) -> Judgement:
         """Once: its steps are retried, and a whole workflow never is."""
         if self.engine is None:
-            raise Conflict(f"{call.skill.name} is a workflow, and none can run here.", code="NOT_CALLABLE")
+            raise Conflict(
+                Message("{skill} is a workflow, and none can run here.", skill=call.skill.name), code="NOT_CALLABLE"
+            )
         try:
             judgement = await self.engine(self, call)
         except Exception as error:

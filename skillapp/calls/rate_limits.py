@@ -10,6 +10,7 @@ from pathlib import Path
 
 from skillapp.access.actor import Actor
 from skillapp.calls.shared_files import cannot_count, open_shared
+from skillapp.config.message import Message
 from skillapp.errors import Busy
 
 WINDOW = 60
@@ -56,7 +57,12 @@ def _with_call(seconds: Seconds, key: str, limit: int, now: float) -> Seconds:
     for last, calls in seconds if excess >= 0 else ():
         if (excess := excess - calls) < 0:
             wait = math.ceil(last + WINDOW - now)
-            message = f"The key {key} has reached its limit of {limit} calls a minute."
-            raise Busy(message, code="RATE_LIMITED", hint=f"It did not run. Try again in {wait} s.", retry_after=wait)
+            message = Message("The key {key} has reached its limit of {limit} calls a minute.", key=key, limit=limit)
+            raise Busy(
+                message,
+                code="RATE_LIMITED",
+                hint=Message("It did not run. Try again in {wait} s.", wait=wait),
+                retry_after=wait,
+            )
     earlier = seconds.pop()[1] if seconds and int(seconds[-1][0]) == int(now) else 0
     return [*seconds, (now, earlier + 1)]

@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from skillapp.config.message import Message
 from skillapp.errors import Unavailable
 
 
@@ -21,4 +22,7 @@ def open_shared(folder: Path, name: str) -> int:
 
 
 def cannot_count(error: OSError) -> Unavailable:
-    return Unavailable(f"The call cannot be counted: {error.strerror}.", hint="It did not run. Try again shortly.")
+    return Unavailable(
+        Message("The call cannot be counted: {strerror}.", strerror=error.strerror),
+        hint=Message("It did not run. Try again shortly."),
+    )

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from skillapp.calls.asgi import ClientConnection
+from skillapp.config.message import Message
 from skillapp.errors import Busy
 
-_HINT = "It did not run. Try again shortly."
+_HINT = Message("It did not run. Try again shortly.")
 _WATCH_AFTER = 0.05
 """Watching a caller's connection costs a task, and most waits are over before this many seconds."""
 
@@ -125,7 +126,15 @@ class Slots:
         if lane.has_room(request.version):
             return lane.hold(request.version)
         if len(lane.waiting) >= self._waiting_limit:
-            raise Busy(f"{request.name} has {lane.running} calls running and {len(lane.waiting)} waiting.", hint=_HINT)
+            raise Busy(
+                Message(
+                    "{skill} has {running} calls running and {count} waiting.",
+                    skill=request.name,
+                    running=lane.running,
+                    count=len(lane.waiting),
+                ),
+                hint=_HINT,
+            )
         return await _wait(lane, _Waiter(request, asyncio.get_running_loop().create_future()))
 
 
@@ -150,4 +159,4 @@ async def _wait(lane: _Lane, waiter: _Waiter) -> Slot:
 
 
 def too_late(name: str) -> Busy:
-    return Busy(f"Too little of the call's time was left for {name} to finish.", hint=_HINT)
+    return Busy(Message("Too little of the call's time was left for {name} to finish.", name=name), hint=_HINT)

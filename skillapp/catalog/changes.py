@@ -17,7 +17,7 @@ from skillapp.catalog.grants import granted_elsewhere
 from skillapp.catalog.lookup import get_skill, shown_version
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.workflow_effects import follow_change_of
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Conflict
 from skillapp.models.catalog import Skill
 from skillapp.models.fields import storable
@@ -81,7 +81,7 @@ def save_skill(skill: Skill, change: Change) -> None:
 
 def withdraw_grants(workflow: str, names: Collection[str]) -> None:
     """Call it inside the audited change that makes these another team's private skills."""
-    reason = f"These are now another team's private skills: {', '.join(names)}."
+    reason = Message("These are now another team's private skills: {names}.", names=comma_list(names))
     with changing_skill(workflow, "skill.configure", actor=SYSTEM, reason=reason) as change:
         change.skill.grants = [name for name in change.skill.grants if name not in names]
         change.skill.agent_grants = [name for name in change.skill.agent_grants if name not in names]

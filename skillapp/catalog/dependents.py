@@ -14,7 +14,7 @@ from skillapp.catalog.samples import sample_names, samples_using
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.workflow_effects import pinned_version, with_current_effects
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
 from skillapp.models.releases import Rollout
@@ -41,7 +41,7 @@ class Dependent:
     @property
     def parameters(self) -> dict[str, Any]:
         """The parameters of a message about this workflow."""
-        steps = ", ".join(step.id for step in self.steps)
+        steps = comma_list(step.id for step in self.steps)
         return {"workflow": self.workflow, "version": self.version, "steps": steps, "count": len(self.steps)}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import Problem
 from skillapp.spec.model import SkillSpec
 
@@ -22,7 +22,7 @@ def check_fallback(spec: SkillSpec, others: Mapping[str, SkillSpec]) -> list[Pro
         reason = Message(
             'The fallback "{name}" requires {lacking}, which this skill does not take.',
             name=fallback.name,
-            lacking=", ".join(lacking),
+            lacking=comma_list(lacking),
         )
         return [
             _problem(

@@ -7,7 +7,7 @@ from django.db.models import F
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import allowed
 from skillapp.access.teams import in_teams, team_of_skill
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Forbidden
 from skillapp.models.catalog import Version
 from skillapp.models.sources import Source
@@ -27,7 +27,7 @@ def folder_refusal(read: Collection[str], write: Collection[str], team: str, act
         Message(
             "Only an operator of the whole console can give {team} this access to the machine's files: {paths}.",
             team=team,
-            paths=", ".join(sorted(new)),
+            paths=comma_list(sorted(new)),
         ),
         hint=Message("Ask one of them to do this."),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.teams import team_of_skill
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Forbidden
 from skillapp.models.catalog import Skill
 from skillapp.models.teams import SkillTeam
@@ -17,7 +17,7 @@ def require_grantable(workflow: Skill, grants: Iterable[str], actor: Actor) -> N
     added = others_private(set(grants).difference(workflow.grants), team_of_skill(workflow.name))
     if names := [name for name in added if not allowed(actor, Right.OPERATE, OfTeam(team_of_skill(name)))]:
         raise Forbidden(
-            Message("A workflow cannot be granted another team's private skills: {names}.", names=", ".join(names)),
+            Message("A workflow cannot be granted another team's private skills: {names}.", names=comma_list(names)),
             hint=Message("Ask the team that has them, or an operator of the whole console."),
         ).at("grants")
 

@@ -11,7 +11,7 @@ from skillapp.catalog.lookup import get_version
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.second_person import require_second_person
 from skillapp.catalog.version_state import describe_state, require_new_reason, state_of
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
@@ -44,7 +44,7 @@ def require_ready(version: Version, *, actor: Actor, reason: str, override_gates
         raise Conflict(why_declined(version), code="REASON_REQUIRED", hint=Message("Give a reason to use it anyway."))
     unmet = unmet_gates(version)
     if unmet and not (override_gates and reason.strip()):
-        message = Message("{label} has not passed the required gates: {unmet}.", label=label, unmet=", ".join(unmet))
+        message = Message("{label} has not passed the required gates: {unmet}.", label=label, unmet=comma_list(unmet))
         raise Conflict(message, code="GATES_NOT_PASSED", hint=Message("Run them, or override them and give a reason."))
     return unmet
 

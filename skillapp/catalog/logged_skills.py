@@ -6,7 +6,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.teams import assign_skill, team_for_new
 from skillapp.catalog.changes import changed_meanwhile
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.calls import Rollup
 from skillapp.models.catalog import LoggedSkill, Skill
@@ -84,7 +84,7 @@ def _require_own(name: str, values: dict[str, Any]) -> None:
         if setting not in SETTINGS:
             raise Refusal(
                 Message("{name} is known only from logs, so it has no `{setting}`.", name=name, setting=setting),
-                hint=Message("It has these settings: {settings}.", settings=", ".join(SETTINGS)),
+                hint=Message("It has these settings: {settings}.", settings=comma_list(SETTINGS)),
             ).at(setting)
 
 

@@ -1,7 +1,7 @@
 from django.db.models import Q
 
 from skillapp.catalog.snapshot import skill_not_found
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Conflict, NotFound
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
@@ -31,7 +31,7 @@ def get_version(skill: Skill, number: str) -> Version:
         raise NotFound(
             Message("{name} has no version {number!r}.", name=skill.name, number=number[:100]),
             code="VERSION_NOT_FOUND",
-            hint=Message("Its newest are {numbers}.", numbers=", ".join(numbers[:5])),
+            hint=Message("Its newest are {numbers}.", numbers=comma_list(numbers[:5])),
         )
     return skill.versions.get(number=number if number in numbers else same[0])
 
@@ -54,7 +54,7 @@ def _version_with_digest(skill: Skill, prefix: str) -> Version | None:
         one for one in likely.order_by("pk") if one.digest.startswith(prefix) or one.content_digest.startswith(prefix)
     ]
     if len({version.content_digest for version in found}) > 1:
-        numbers = ", ".join(version.number for version in found[:5])
+        numbers = comma_list(version.number for version in found[:5])
         message = Message(
             "The digests of {name} {numbers} all begin with {prefix}.", name=skill.name, numbers=numbers, prefix=prefix
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from skillapp.access.policy import Policy
 from skillapp.access.policy_store import read_policy
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.config.shares import as_percent
 from skillapp.models.catalog import Version
 
@@ -47,6 +47,6 @@ def why_replay_does_not_count(version: Version, report: Mapping[str, Any], polic
     if extra := [field for field in options["ignore"] if field not in policy.replay_ignore]:
         return Message(
             "This replay does not count for the policy, which does not ignore these fields: {fields}.",
-            fields=", ".join(extra),
+            fields=comma_list(extra),
         )
     return ""

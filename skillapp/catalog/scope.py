@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import allowed
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion, Snapshot
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.workflow.definition import StepDefinition, steps_of
 
 VersionOf = Callable[[ServedSkill], ServedVersion | None]
@@ -30,10 +31,17 @@ class ScopeGap:
     """Every call is refused. Otherwise only conditional or optional steps are."""
 
     def __str__(self) -> str:
-        effect = "it is not listed, and each call gets 403" if self.blocks else "those steps fail when a run needs them"
-        return (
-            f"The workflow {self.workflow} uses {', '.join(self.skills)}, outside this key's scope, so {effect}. "
-            "Widen the key, or grant the workflow its steps."
+        effect = (
+            Message("it is not listed, and each call gets 403")
+            if self.blocks
+            else Message("those steps fail when a run needs them")
+        )
+        return Message(
+            "The workflow {workflow} uses {skills}, outside this key's scope, so {effect}. Widen the key,"
+            " or grant the workflow its steps.",
+            workflow=self.workflow,
+            skills=comma_list(self.skills),
+            effect=effect,
         )
 
 

@@ -10,7 +10,7 @@ from skillapp.access.policy import Policy
 from skillapp.access.policy_store import read_policy
 from skillapp.access.teams import team_of_skill
 from skillapp.catalog.folders import approval_refusal
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, AuditEntry, User
 from skillapp.models.catalog import Version
@@ -66,7 +66,7 @@ class SecondPersonRule:
         if not names:
             return Message("No other user may approve it yet: an admin can make one an operator.")
         return Message(
-            "These people can: {names}.", names=", ".join(names[:_MOST_NAMED] + ["…"] * (len(names) > _MOST_NAMED))
+            "These people can: {names}.", names=comma_list(names[:_MOST_NAMED] + ["…"] * (len(names) > _MOST_NAMED))
         )
 
     def _operators_of(self, skill: str) -> list[str]:

@@ -126,7 +126,10 @@ class Snapshot:
         if skill is not None and skill.seen_by(actor):
             return skill
         if skill is not None and not skill.private:
-            raise Forbidden(f"{name} is outside the scope of the key {actor.name}.", hint="Ask an admin to widen it.")
+            raise Forbidden(
+                Message("{name} is outside the scope of the key {key}.", name=name, key=actor.name),
+                hint=Message("Ask an admin to widen it."),
+            )
         raise skill_not_found(name, (other.name for other in self.skills.values() if other.seen_by(actor)))
 
 

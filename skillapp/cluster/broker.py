@@ -9,6 +9,7 @@ from django.utils.crypto import salted_hmac
 from redis import RedisError
 from redis.asyncio import Redis
 
+from skillapp.config.message import Message
 from skillapp.config.services import verifying_url
 from skillapp.errors import Unavailable
 
@@ -23,7 +24,7 @@ _TIMEOUTS: dict[str, Any] = {"socket_timeout": 5, "socket_connect_timeout": 5, "
 
 class BrokerDown(Unavailable):
     def __init__(self) -> None:
-        super().__init__("The broker cannot be reached.", hint="It did not run. Try again shortly.")
+        super().__init__(Message("The broker cannot be reached."), hint=Message("It did not run. Try again shortly."))
 
 
 def namespace() -> str:

@@ -15,14 +15,17 @@ from skillapp.cluster.broker import BEAT, SILENCE, TASK, BrokerDown, celery_app
 from skillapp.cluster.membership import Membership
 from skillapp.cluster.messaging import Inbox, Payload
 from skillapp.cluster.serialization import pack_files, pack_job, unpack_reply
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Job, Reply
 
 logger = logging.getLogger(__name__)
 
 _WAY_BACK = 1
 """Seconds past its timeout for a node to say that it stopped the skill, with what the skill had printed."""
-_NO_ROOM = "No worker node had room for the skill while there was time for it to finish."
-_NO_NODE_HINT = "It did not run. An operator must start `skill-console worker`, with this console's secret key."
+_NO_ROOM = Message("No worker node had room for the skill while there was time for it to finish.")
+_NO_NODE_HINT = Message(
+    "It did not run. An operator must start `skill-console worker`, with this console's secret key."
+)
 
 
 @dataclass
@@ -74,7 +77,7 @@ class Dispatcher:
             files = await asyncio.to_thread(_files_of, attempt.job) if bid["needs_files"] else None
         except (DatabaseError, InterfaceError) as error:
             self._messaging.post(bid["bidder"], kind="no")
-            return Reply(Ending.NOT_STARTED, message="The skill's files could not be read.", detail=str(error))
+            return Reply(Ending.NOT_STARTED, message=Message("The skill's files could not be read."), detail=str(error))
         if not (start_within := attempt.seconds_to_start):
             self._messaging.post(bid["bidder"], kind="no")
             return Reply(Ending.NOT_STARTED, message=_NO_ROOM)
@@ -98,7 +101,7 @@ class Dispatcher:
             if not self._membership.broker.reachable:
                 return Reply(Ending.NOT_STARTED, message=BrokerDown().message)
             if not self._worker_nodes():
-                return Reply(Ending.NOT_STARTED, message="No worker node is running.", hint=_NO_NODE_HINT)
+                return Reply(Ending.NOT_STARTED, message=Message("No worker node is running."), hint=_NO_NODE_HINT)
             publishing = self._publishing.submit(self._publish, offer)
             bid = await attempt.inbox.next(min(patience, attempt.seconds_to_start))
             publishing.cancel()
@@ -126,7 +129,7 @@ class Dispatcher:
                 heard = time.monotonic()
                 if "progress" in payload:
                     attempt.job.progress(payload["progress"])
-        message = "Contact with the worker node was lost after it had taken the call."
+        message = Message("Contact with the worker node was lost after it had taken the call.")
         return Reply(Ending.CRASHED, message=message, run_ms=(time.monotonic() - began) * 1000, interrupted=True)
 
 

@@ -17,6 +17,7 @@ from skillapp.cluster.membership import Membership
 from skillapp.cluster.messaging import Inbox
 from skillapp.cluster.prefetch import Prefetch
 from skillapp.cluster.serialization import pack_reply, unpack_files, unpack_job
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Code, Ending, Job, Reply
 from skillapp.execution.code_cache import has_code
 from skillapp.execution.options import WorkerOptions
@@ -88,7 +89,7 @@ class WorkerNode:
             )
         if answer is None:
             # The server may have said yes. It can then offer the attempt again, and need not wonder what ran.
-            reply = Reply(Ending.NOT_STARTED, message="The worker node did not hear from the server in time.")
+            reply = Reply(Ending.NOT_STARTED, message=Message("The worker node did not hear from the server in time."))
         if reply:
             await self._send_reply(reply, server, inbox.address)
 

@@ -4,6 +4,7 @@ import base64
 from dataclasses import fields, replace
 from typing import Any
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Code, Ending, FileSink, Job, Reply
 from skillapp.spec.files import Executable, Files
 from skillapp.spec.model import SkillSpec
@@ -70,4 +71,4 @@ def unpack_reply(packed: dict[str, Any]) -> Reply:
 
 
 def _no_files() -> Files:
-    raise OSError("The skill's files have gone from this node's cache.")
+    raise OSError(Message("The skill's files have gone from this node's cache."))

@@ -3,11 +3,15 @@
 import gettext
 import html
 import json
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import WrapValidator
 
 _SEPARATOR = "\x1f"
+_JOINED = re.compile(r"\{s0\}([^{}]*)\{s1\}")
+_FULL_WIDTH_STOPS = tuple("。！？；：")
 
 
 class Message(str):
@@ -48,6 +52,8 @@ def translated(text: str) -> str:
     """Returns a message in the reader's language, and any other text as it is."""
     if not isinstance(text, Message):
         return text
+    if between := _JOINED.match(text.forms[0]):
+        return _punctuated([str(translated(part)) for part in text.parameters.values()], between[1])
     if len(text.forms) == 1:
         template = text.translations.gettext(text.forms[0])
     else:
@@ -60,7 +66,21 @@ def joined(*sentences: str, separator: str = " ") -> str:
     given = {f"s{number}": sentence for number, sentence in enumerate(filter(None, sentences))}
     if len(given) < 2 or not any(isinstance(sentence, Message) for sentence in given.values()):
         return given["s0"] if len(given) == 1 else separator.join(given.values())
+    return comma_list(given.values(), separator)
+
+
+def comma_list(items: Iterable[str], separator: str = ", ") -> str:
+    """Returns "a, b, c", which a reader sees with the punctuation of their language."""
+    given = {f"s{number}": item for number, item in enumerate(items)}
+    if len(given) < 2:
+        return given.get("s0", "")
     return Message(separator.join(f"{{{name}}}" for name in given), **given)
+
+
+def _punctuated(parts: list[str], separator: str) -> str:
+    if separator == " ":  # a full-width stop brings its own space
+        return "".join(part if part.endswith(_FULL_WIDTH_STOPS) else f"{part} " for part in parts[:-1]) + parts[-1]
+    return translated(_PUNCTUATION.get(separator, separator)).join(parts)
 
 
 def dump_text(text: str) -> str:
@@ -97,3 +117,11 @@ def _from_json(value: Any) -> Any:
         return value
     forms, parameters = value
     return Message(*forms, **{name: _from_json(each) for name, each in parameters.items()})
+
+
+_PUNCTUATION: dict[str, str] = {
+    ", ": Message("{item}, {next_item}", item="", next_item=""),
+    "; ": Message("{clause}; {next_clause}", clause="", next_clause=""),
+    ": ": Message("{label}: {value}", label="", value=""),
+    " or ": Message("{choice} or {other_choice}", choice="", other_choice=""),
+}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Code
 from skillapp.spec.files import Files, file_mode
 
@@ -25,7 +26,7 @@ def has_code(cache: Path, code: Code) -> bool:
 def write_files(folder: Path, files: Files) -> None:
     for name, content in files.items():
         if name.startswith("/") or ".." in name.split("/"):
-            raise OSError(f"The path {name!r} leaves the skill's folder.")
+            raise OSError(Message("The path {name!r} leaves the skill's folder.", name=name))
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

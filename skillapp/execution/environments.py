@@ -73,11 +73,11 @@ class Environments:
         with self._lock:
             failed_at, reason = self._failures.get(folder, (-SECONDS_BETWEEN_REBUILDS, ""))
             if time.monotonic() - failed_at < SECONDS_BETWEEN_REBUILDS:
-                raise NotReady("The skill's packages are missing, and could not be installed again.", reason)
+                raise NotReady(Message("The skill's packages are missing, and could not be installed again."), reason)
             if folder not in self._rebuilds:
                 self._rebuilds.add(folder)
                 threading.Thread(target=self._rebuild, args=[requirements, allow_builds], daemon=True).start()
-        raise NotReady("The skill's packages are being installed. Try again shortly.", "")
+        raise NotReady(Message("The skill's packages are being installed. Try again shortly."), "")
 
     def lock_requirements(self, lines: list[str], allow_builds: bool) -> list[str]:
         """Returns the newest versions that fit these lines of a `requirements.txt`, with all that they depend on."""
@@ -155,7 +155,11 @@ class Environments:
             )
             fix = Message("Publish again, or raise SKILL_CONSOLE_INSTALL_SECONDS.")
             raise Unloadable(Problem("error", reason, file, fix=fix)) from None
-        return (done.stderr.decode(errors="replace") or f"exit status {done.returncode}") if done.returncode else ""
+        return (
+            (done.stderr.decode(errors="replace") or Message("exit status {returncode}", returncode=done.returncode))
+            if done.returncode
+            else ""
+        )
 
 
 def _problem(requirements: Requirements, complaint: str) -> Problem:

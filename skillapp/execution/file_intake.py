@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.errors import Unavailable
 from skillapp.execution.attempt import Ending, Job, Reply, ReturnedFile
 from skillapp.execution.worker.attachments import Attachments
@@ -14,8 +15,8 @@ from skillapp.execution.worker.file_names import name_and_type
 from skillapp.execution.worker.frames import frame, to_json
 from skillapp.execution.worker_connection import Connection, Silence
 
-NOT_STORED = "The skill answered, but the console could not store its files."
-TOO_SLOW = "The skill answered, but its time ran out while its files were being stored."
+NOT_STORED = Message("The skill answered, but the console could not store its files.")
+TOO_SLOW = Message("The skill answered, but its time ran out while its files were being stored.")
 
 
 class FileFailure(Exception):
@@ -38,7 +39,7 @@ async def take_file(job: Job, listed: dict[str, Any], pieces: AsyncIterator[byte
             yield piece
 
     if job.file_store is None:
-        raise FileFailure(Ending.INVALID_RESULT, "The result holds a file, and there is nowhere to keep one.")
+        raise FileFailure(Ending.INVALID_RESULT, Message("The result holds a file, and there is nowhere to keep one."))
     try:
         file_id = await job.file_store.write(counted(), job.timeout)
     except Unavailable as error:
@@ -48,7 +49,10 @@ async def take_file(job: Job, listed: dict[str, Any], pieces: AsyncIterator[byte
 
 
 def file_too_large(limits: Limits) -> FileFailure:
-    return FileFailure(Ending.TOO_LARGE, f"A file in the result is over the limit of {limits.file_bytes:,} bytes.")
+    return FileFailure(
+        Ending.TOO_LARGE,
+        Message("A file in the result is over the limit of {file_bytes:,} bytes.", file_bytes=limits.file_bytes),
+    )
 
 
 async def with_worker_files(
@@ -61,7 +65,7 @@ async def with_worker_files(
             yield piece
 
     if not isinstance(listed, list) or len(listed) > limits.files or not all(isinstance(one, dict) for one in listed):
-        return Reply(Ending.CRASHED, message="The skill wrote to the worker's own channel.")
+        return Reply(Ending.CRASHED, message=Message("The skill wrote to the worker's own channel."))
     return await _with_files(reply, listed, pieces, job, deadline, limits)
 
 
@@ -100,9 +104,9 @@ def _piece(answer: dict[str, Any] | Silence) -> bytes:
     if answer is Silence.LATE:
         raise TimeoutError
     if isinstance(answer, Silence):
-        raise FileFailure(Ending.CRASHED, "The skill stopped while its files were being read.")
+        raise FileFailure(Ending.CRASHED, Message("The skill stopped while its files were being read."))
     try:
         return binascii.a2b_base64(answer["piece"])
     except (KeyError, TypeError, ValueError):
         detail = str(answer.get("detail", ""))
-        raise FileFailure(Ending.INVALID_RESULT, "A file in the result could not be read.", detail) from None
+        raise FileFailure(Ending.INVALID_RESULT, Message("A file in the result could not be read."), detail) from None

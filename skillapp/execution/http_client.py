@@ -15,6 +15,7 @@ from typing import Any
 import httpcore2
 import httpx2
 
+from skillapp.config.message import Message
 from skillapp.execution.network_guard import Barred, Proxy, address_refusal, host_refusal
 from skillapp.execution.tcp_stream import TcpStream
 
@@ -54,7 +55,7 @@ class _GuardedNetwork(httpcore2.AsyncNetworkBackend):
 
 def _require_permitted(host: str, addresses: list[str]) -> None:
     if refusal := next(filter(None, map(address_refusal, addresses)), ""):
-        raise Barred(f"The console does not connect to {host}: {refusal}.")
+        raise Barred(Message("The console does not connect to {host}: {refusal}.", host=host, refusal=refusal))
 
 
 async def _resolve(host: str, port: int, timeout: float | None) -> list[str]:
@@ -62,7 +63,7 @@ async def _resolve(host: str, port: int, timeout: float | None) -> list[str]:
         async with asyncio.timeout(timeout):
             found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
-        raise httpx2.ConnectError(f"the name {host} could not be resolved") from error
+        raise httpx2.ConnectError(Message("the name {host} could not be resolved", host=host)) from error
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 
@@ -167,7 +168,7 @@ def _httpx_errors() -> Iterator[None]:
 
 def require_allowed(host: str, allowed_hosts: Sequence[str]) -> None:
     if refusal := host_refusal(host, allowed_hosts):
-        raise Barred(f"{refusal}. An admin can add it in the settings.")
+        raise Barred(Message("{refusal}. An admin can add it in the settings.", refusal=refusal))
 
 
 async def read_capped(response: httpx2.Response, limit: int) -> bytes:
@@ -183,7 +184,9 @@ async def capped(chunks: AsyncIterable[bytes], encoding: str, limit: int) -> Asy
     """Unpack a body here, not in httpx2, which would inflate a whole chunk before anyone could count it."""
     encoding = encoding.strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
-        raise UnreadableBody(f"it is compressed with {encoding}, and only gzip was asked for")
+        raise UnreadableBody(
+            Message("it is compressed with {encoding}, and only gzip was asked for", encoding=encoding)
+        )
     inflater = None if encoding in ("", "identity") else zlib.decompressobj(zlib.MAX_WBITS | 32)
     received = unpacked = 0
     async for chunk in chunks:
@@ -194,7 +197,7 @@ async def capped(chunks: AsyncIterable[bytes], encoding: str, limit: int) -> Asy
                 raise BodyTooLarge
             yield plain
     if inflater and received and (not inflater.eof or inflater.unused_data):
-        raise UnreadableBody(f"it is not one whole {encoding} stream")
+        raise UnreadableBody(Message("it is not one whole {encoding} stream", encoding=encoding))
 
 
 def _inflated(inflater: Any, chunk: bytes, encoding: str) -> Iterator[bytes]:
@@ -203,4 +206,4 @@ def _inflated(inflater: Any, chunk: bytes, encoding: str) -> Iterator[bytes]:
         while len(plain) == _INFLATED_AT_ONCE and not inflater.eof:
             yield (plain := inflater.decompress(inflater.unconsumed_tail, _INFLATED_AT_ONCE))
     except zlib.error as error:
-        raise UnreadableBody(f"it is not valid {encoding}") from error
+        raise UnreadableBody(Message("it is not valid {encoding}", encoding=encoding)) from error

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Code, Ending, Reply
 from skillapp.execution.code_cache import code_folder
 from skillapp.execution.environments import Environments, NotReady
@@ -67,7 +68,7 @@ class Launcher:
         output = worker.take_output()
         self.end(worker, died=True)
         dying = self._dying.get(worker)
-        return (await asyncio.shield(dying) if dying else "The worker was stopped."), output
+        return (await asyncio.shield(dying) if dying else Message("The worker was stopped.")), output
 
     def end(self, worker: Connection, *, died: bool = False) -> None:
         if worker not in self._living:
@@ -98,7 +99,10 @@ class Launcher:
     def _spawn(self, code: Code, environment: Mapping[str, str], allow_builds: bool, aside: bool) -> WorkerProcess:
         spec = code.spec
         if self._closed or spec.entry is None:
-            raise NotReady("The console is shutting down." if self._closed else "The skill has no code to run.", "")
+            raise NotReady(
+                Message("The console is shutting down.") if self._closed else Message("The skill has no code to run."),
+                "",
+            )
         folder = code_folder(self._cache, code)
         packages = self._environments.installed(read_requirements(folder, spec.requirements), allow_builds)
         node_packages = self._environments.installed(node_packages_of(folder, spec.entry), allow_builds)
@@ -121,4 +125,6 @@ def _not_started(code: Code, error: Exception) -> Reply:
         message, detail = error.args
         return Reply(Ending.NOT_STARTED, message=message, detail=detail)
     logger.error("No worker could be started for %s", code.spec.name, exc_info=error)
-    return Reply(Ending.NOT_STARTED, message="The console could not start a worker for the skill.", detail=repr(error))
+    return Reply(
+        Ending.NOT_STARTED, message=Message("The console could not start a worker for the skill."), detail=repr(error)
+    )

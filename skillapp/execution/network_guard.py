@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
+from skillapp.config.message import Message
+
 # Clouds hand out credentials on link-local addresses, and two of them on these as well.
 _METADATA = frozenset({ip_address("fd00:ec2::254"), ip_address("100.100.100.200")})
 _CARRIES_IPV4 = tuple(map(ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
@@ -30,11 +32,11 @@ def address_refusal(address: str) -> str:
     """Says why this IP address is never connected to, or returns "" when it may be."""
     ip = _unwrapped(ip_address(address.partition("%")[0]))
     if ip.is_link_local:
-        return f"{address} is a link-local address"
+        return Message("{address} is a link-local address", address=address)
     if ip in _METADATA:
-        return f"{address} is a cloud's metadata address"
+        return Message("{address} is a cloud's metadata address", address=address)
     if ip.is_unspecified or ip.is_multicast:
-        return f"{address} is not the address of one host"
+        return Message("{address} is not the address of one host", address=address)
     return ""
 
 
@@ -43,7 +45,7 @@ def host_refusal(host: str, allowed_hosts: Iterable[str]) -> str:
     name, patterns = _plain(host), [_plain(pattern) for pattern in allowed_hosts]
     if not patterns or any(_matches(name, pattern) for pattern in patterns):
         return ""
-    return f"{host} is not among the hosts that outgoing requests may go to"
+    return Message("{host} is not among the hosts that outgoing requests may go to", host=host)
 
 
 def _unwrapped(ip: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Code, Ending, Job, Reply
 from skillapp.execution.file_intake import with_worker_files
 from skillapp.execution.launcher import Launcher
@@ -15,7 +16,7 @@ from skillapp.execution.worker.frames import frame, to_json
 from skillapp.execution.worker_connection import Connection, Silence
 from skillapp.execution.worker_replies import reply_to_call
 
-_NONE_READY = "No worker was ready for the skill in time."
+_NONE_READY = Message("No worker was ready for the skill in time.")
 
 
 def has_room(held: int, held_by_all: int, cap: int) -> bool:
@@ -88,7 +89,7 @@ class WorkerPool:
 
     async def run(self, job: Job) -> Reply:
         if job.shadow and 2 * (self._held_by_all + 1) > self.options.max_workers:
-            return _not_started("Half of the workers are kept for live calls.")
+            return _not_started(Message("Half of the workers are kept for live calls."))
         deadline = time.monotonic() + job.timeout
         request = frame(to_json([function, job.arguments] if (function := _function_of(job.code)) else job.arguments))
         group = self._group_for(job)
@@ -176,8 +177,12 @@ class WorkerPool:
                 await asyncio.wait([turn], timeout=left)
             if turn.done():
                 return turn.result()
-            cause = "The skill's code was still loading" if group.starting else "Every worker was still busy"
-            return _not_started(f"{cause} when too little of the call's time was left.")
+            cause = (
+                Message("The skill's code was still loading")
+                if group.starting
+                else Message("Every worker was still busy")
+            )
+            return _not_started(Message("{cause} when too little of the call's time was left.", cause=cause))
         except asyncio.CancelledError:
             if turn.done() and isinstance(worker := turn.result(), Connection):
                 self._release(group, worker)
@@ -206,7 +211,7 @@ class WorkerPool:
             group.waiting.popleft()
         self._drop_stale(group)
         if group.waiting and self._closed:
-            group.waiting.popleft().set_result(_not_started("The console is shutting down."))
+            group.waiting.popleft().set_result(_not_started(Message("The console is shutting down.")))
         elif not group.waiting or not self.has_room_for(group.skill):
             return False
         elif group.idle:

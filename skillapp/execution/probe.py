@@ -101,7 +101,12 @@ class Probe:
             with suppress(ConnectionError):
                 answer = _first_message(process, self._options.load_seconds)
         except TimeoutError:
-            answer = {"reason": f"it was still running after {self._options.load_seconds:g} s", "slow": True}
+            answer = {
+                "reason": Message(
+                    "it was still running after {load_seconds:g} s", load_seconds=self._options.load_seconds
+                ),
+                "slow": True,
+            }
         finally:
             ending = process.end(died=answer is None)
             printed = process.output.take()

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from skillapp.config.message import Message
 from skillapp.execution import sandbox
 from skillapp.execution.environments import NotReady
 from skillapp.execution.node import find_node, node_paths
@@ -63,7 +64,9 @@ class WorkerProcess:
     def __init__(self, launch: Launch, options: WorkerOptions) -> None:
         isolation = sandbox.isolation_in_force(options)
         if isolation.blocked:
-            raise NotReady("Python skills cannot run, because the console's sandbox is not working.", isolation.reason)
+            raise NotReady(
+                Message("Python skills cannot run, because the console's sandbox is not working."), isolation.reason
+            )
         self._sandboxed = isolation.sandboxed
         self.largest_message = options.limits.result_bytes + ROOM_AROUND_RESULT
         self.setup = frame(to_json(self._setup(launch, options)))
@@ -216,7 +219,7 @@ def _with_folders(options: WorkerOptions, entry: Entry) -> WorkerOptions:
     read, write = [*map(Path, entry.read)], [*map(Path, entry.write)]
     for folder in (*read, *write):
         if reason := sandbox.folder_fault(folder, options, writable=folder in write):
-            raise NotReady("The skill cannot be given one of its folders.", reason)
+            raise NotReady(Message("The skill cannot be given one of its folders."), reason)
     return replace(options, readable=(*options.readable, *node_paths(), *read), writable=(*options.writable, *write))
 
 
@@ -250,5 +253,9 @@ def read_message(body: bytes | bytearray) -> dict[str, Any] | None:
 def _describe_exit(status: int, sandboxed: bool) -> str:
     number = status - 128 if sandboxed and status > 128 else -status
     if number in set(signal.Signals):
-        return f"The worker was ended by signal {signal.Signals(number).name} ({signal.strsignal(number)})."
-    return f"The worker exited with status {status}."
+        return Message(
+            "The worker was ended by signal {name} ({meaning}).",
+            name=signal.Signals(number).name,
+            meaning=signal.strsignal(number),
+        )
+    return Message("The worker exited with status {status}.", status=status)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.execution.worker_connection import Answer, Silence
 from skillapp.spec.schema.formatting import shortened
@@ -16,28 +17,28 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "retry_after": _NUMBER,
     "run_ms": _NUMBER,
 }
-_STOPPED = "The skill stopped without answering."
+_STOPPED = Message("The skill stopped without answering.")
 
 
 def reply_to_call(answer: Answer, timeout: float, seconds: float) -> Reply:
     if isinstance(answer, dict):
         return _read(answer)
     if answer is Silence.LATE:
-        message = f"The skill did not answer within {round(timeout, 2):g} s, and was stopped."
+        message = Message("The skill did not answer within {timeout:g} s, and was stopped.", timeout=round(timeout, 2))
         return Reply(Ending.TIMED_OUT, message=message, run_ms=seconds * 1000)
-    detail = "The skill wrote to the worker's own channel." if answer is Silence.GARBLED else ""
+    detail = Message("The skill wrote to the worker's own channel.") if answer is Silence.GARBLED else ""
     return Reply(Ending.CRASHED, message=_STOPPED, detail=detail, run_ms=seconds * 1000)
 
 
 def reply_to_failed_load(answer: Answer, load_seconds: float) -> Reply:
-    message, detail = "The skill's code could not be loaded.", ""
+    message, detail = Message("The skill's code could not be loaded."), ""
     if answer is Silence.LATE:
-        detail = f"Importing it took over {load_seconds:g} s."
+        detail = Message("Importing it took over {load_seconds:g} s.", load_seconds=load_seconds)
     elif isinstance(answer, dict):
         detail = str(answer.get("detail", ""))
         if answer.get("variable"):
             name = shortened(str(answer["variable"]), 100)
-            message = f"The skill's code needs the variable {name}, which is not set."
+            message = Message("The skill's code needs the variable {name}, which is not set.", name=name)
     return Reply(Ending.UNREACHABLE, message=message, detail=detail)
 
 

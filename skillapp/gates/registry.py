@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal
 from skillapp.gates.cases.gate import errors_gate
 from skillapp.gates.context import GateContext
@@ -44,7 +44,7 @@ def chosen_gates(names: Iterable[str], required: Iterable[str] = ()) -> list[str
     if unknown := wanted - GATES.keys():
         raise Refusal(
             Message("There is no gate named {unknown!r}.", unknown=min(unknown)[:60]),
-            hint=Message("Choose from {gates}.", gates=", ".join(GATES)),
+            hint=Message("Choose from {gates}.", gates=comma_list(GATES)),
         )
     wanted = wanted or (GATES.keys() - {"model", "replay"}) | set(required)
     return [name for name in GATES if name in wanted]

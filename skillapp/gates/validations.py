@@ -8,7 +8,7 @@ from typing import Literal
 from skillapp.catalog.fallbacks import check_fallback
 from skillapp.catalog.validation import Check
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.gates.cases.files import read_cases
 from skillapp.gates.routing.competing_skills import CompetingSkills
 from skillapp.gates.routing.gate import TAKEOVER_FIX, quoted
@@ -71,7 +71,7 @@ class _TakeoverCheck:
 
 
 def _takeover_warning(spec: SkillSpec, owner: str, texts: list[str]) -> Problem:
-    requests, more = ", ".join(map(quoted, texts[:3])), len(texts) - 3
+    requests, more = comma_list(map(quoted, texts[:3])), len(texts) - 3
     if more > 0:
         reason = Message(
             "It comes first for requests of {owner}: {requests} and {more} more.",

@@ -3,11 +3,11 @@
 import re
 
 from django.utils import timezone
-from django.utils.formats import date_format
 from django.utils.text import Truncator
 
 from skillapp.calllog.facets import UNCODED
 from skillapp.calllog.periods import local_time
+from skillapp.config.dates import moment_text
 from skillapp.config.message import Message
 from skillapp.health.concerns import ConcernKind
 from skillapp.health.diagnosis import Cause, Symptom
@@ -137,4 +137,4 @@ def _short(text: str) -> str:
 
 def _time(seconds: float) -> str:
     moment = local_time(seconds)
-    return date_format(moment, "M j, H:i" if moment.year == timezone.now().year else "M j Y, H:i")
+    return moment_text(moment, year=moment.year != timezone.now().year)

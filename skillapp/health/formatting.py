@@ -1,5 +1,7 @@
 """Figures as plain text, the same on a page, in a report and in a notice."""
 
+from skillapp.config.message import Message
+
 
 def percent(rate: float) -> str:
     """Formats a rate from 0 to 1. One failure in a million is shown as neither 0% nor 100%."""
@@ -11,13 +13,11 @@ def percent(rate: float) -> str:
 
 
 def latency(ms: float) -> str:
-    if ms < 9.95:
-        return f"{ms:.1f}\N{NO-BREAK SPACE}ms"
     if ms < 999.5:
-        return f"{ms:.0f}\N{NO-BREAK SPACE}ms"
+        return Message("{number}\u00a0ms", number=f"{ms:.1f}" if ms < 9.95 else f"{ms:.0f}")
     if ms < 99_950:
-        return f"{ms / 1000:.3g}\N{NO-BREAK SPACE}s"
-    return f"{ms / 60_000:,.1f}\N{NO-BREAK SPACE}min"
+        return Message("{number}\u00a0s", number=f"{ms / 1000:.3g}")
+    return Message("{number}\u00a0min", number=f"{ms / 60_000:,.1f}")
 
 
 def count(number: float) -> str:

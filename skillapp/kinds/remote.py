@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
+from skillapp.config.validation_errors import error_clause
 from skillapp.spec.diagnostics import Problem
 from skillapp.spec.model import Frozen, SkillSpec
 
@@ -150,14 +151,14 @@ def shape_faults(block: str, shape: type[Frozen], error: ValidationError) -> Ite
         path = ".".join(map(str, (block, *found["loc"])))
         owner, model = (f"{block}.auth", Auth) if path.startswith(f"{block}.auth.") else (block, shape)
         known = [field.alias or name for name, field in model.model_fields.items()]
-        fields = Message("The fields of {block} are {model_fields}.", block=owner, model_fields=", ".join(known))
+        fields = Message("The fields of {block} are {model_fields}.", block=owner, model_fields=comma_list(known))
         if found["type"] == "extra_forbidden":
             reason = Message("{path} is not a field.", path=path)
             yield (path, reason, near(str(found["loc"][-1]), known) or fields)
         elif found["type"] in ("missing", "too_short", "string_too_short"):
             yield path, Message("{path} is missing or empty.", path=path), fields
         else:
-            cause = found["msg"][0].lower() + found["msg"][1:]
+            cause = error_clause(found)
             yield path, Message("{path} cannot be used: {cause}.", path=path, cause=cause), ""
 
 

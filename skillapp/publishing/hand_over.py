@@ -17,7 +17,7 @@ from skillapp.catalog.changes import save_skill, withdraw_grants
 from skillapp.catalog.grants import granted_elsewhere, others_private
 from skillapp.catalog.lifecycle import approve_version, running_rollout
 from skillapp.catalog.lookup import get_skill
-from skillapp.config.message import Message, Text
+from skillapp.config.message import Message, Text, comma_list
 from skillapp.errors import Conflict, Forbidden
 from skillapp.gates.routing.gate import is_takeover
 from skillapp.models.access import ApiKey, Secret
@@ -117,7 +117,7 @@ class _Transfer:
                 Message(
                     "Each refresh of {name} would send it these secrets as the new team has them: {names}.",
                     name=source.name,
-                    names=", ".join(unagreed),
+                    names=comma_list(unagreed),
                 ),
                 code="APPROVAL_NEEDED",
                 hint=Message("Someone who is also an operator of the new team must hand it over, and approve that."),
@@ -192,10 +192,10 @@ class _Transfer:
         if not (secrets and self._operates_there):
             return
         if gained := self._gained(secrets, owner):
-            names = ", ".join(gained)
+            names = comma_list(gained)
             yield Message("{label} gets the new team's values of these secrets: {names}.", label=label, names=names)
         if missing := sorted(set(secrets) - stored_secrets(self.team)):
-            names = ", ".join(missing)
+            names = comma_list(missing)
             yield Message("{label} fails until the new team sets these secrets: {names}.", label=label, names=names)
 
     def _settle_grants(self, skill: Skill) -> None:
@@ -208,7 +208,7 @@ class _Transfer:
                 Message(
                     "The workflow {workflow} loses its grant of another team's private skills: {names}.",
                     workflow=workflow,
-                    names=", ".join(names),
+                    names=comma_list(names),
                 )
             )
 

@@ -7,7 +7,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.access.teams import team_of_skill
 from skillapp.catalog.changes import changing_skill
 from skillapp.catalog.lifecycle import restore_skill
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.models.access import AuditEntry
 from skillapp.models.catalog import Skill
 from skillapp.spec.diagnostics import Problem
@@ -35,7 +35,7 @@ def gone_skills(
 
 
 def gone_warnings(names: list[str]) -> list[Problem]:
-    listed = ", ".join(names[:_MOST_NAMED]) + (", …" if names[_MOST_NAMED:] else "")
+    listed = comma_list([*names[:_MOST_NAMED], *["…"] * (len(names) > _MOST_NAMED)])
     reason = Message("These skills are gone from the source, and are not retired: {names}.", names=listed)
     fix = Message("To retire them, publish with `--prune`, or tick that under a preview's Options.")
     return [Problem("warning", reason, fix=fix)] if names else []

@@ -16,7 +16,7 @@ from skillapp.catalog.lifecycle import activate_version, retire_skill
 from skillapp.catalog.validation import Check, Validator, in_tree
 from skillapp.catalog.version_state import note_on_known_files, state_of
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Forbidden, Refusal
 from skillapp.execution.probe import Probe
 from skillapp.kinds.registry import find_skills
@@ -302,6 +302,6 @@ class Publisher:
 def _require_found(wanted: Iterable[str], names: Collection[str]) -> None:
     if unknown := sorted(set(wanted).difference(names)):
         raise Refusal(
-            Message("The source has no skill named {names}.", names=", ".join(unknown[:10])),
+            Message("The source has no skill named {names}.", names=comma_list(unknown[:10])),
             hint=did_you_mean(unknown[0], names) or Message("A dry run of the whole source lists the names."),
         ).at("only")

@@ -13,7 +13,7 @@ from skillapp.access.teams import team_of_skill
 from skillapp.catalog.lifecycle import running_rollout
 from skillapp.catalog.required_gates import REPLAY, unmet_gates
 from skillapp.catalog.second_person import SecondPersonRule
-from skillapp.config.message import Message, Text, joined
+from skillapp.config.message import Message, Text, comma_list, joined
 from skillapp.gates.replay.gate import gate_report
 from skillapp.gates.replay.replay import last_replay
 from skillapp.gates.report import Report, Status
@@ -50,7 +50,7 @@ class Readiness:
     @cached_property
     def why(self) -> list[str]:
         first = Message("It waits for a second person.") if self.rule.required else Message("It waits for an operator.")
-        gates = Message("It has not passed the required gates: {gates}.", gates=", ".join(self.unmet_gates))
+        gates = Message("It has not passed the required gates: {gates}.", gates=comma_list(self.unmet_gates))
         others = [gates if self.unmet_gates else "", self.missing_secrets, self._obstacle_to_release]
         return [first, *filter(None, others)]
 

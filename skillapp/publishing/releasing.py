@@ -16,7 +16,7 @@ from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.second_person import SecondPersonRule
 from skillapp.catalog.version_state import describe_state, last_rollout, state_of
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Conflict
 from skillapp.gates.report import Report
 from skillapp.gates.stored import Host, run_gates, stored_reports
@@ -129,7 +129,7 @@ def _pass_gates(version: Version, actor: Actor, host: Callable[[], Host]) -> Non
         if result.status == "failed"
     ]
     label = f"{version.skill.name} {version.number}"
-    message = Message("{label} has not passed the required gates: {unmet}.", label=label, unmet=", ".join(unmet))
+    message = Message("{label} has not passed the required gates: {unmet}.", label=label, unmet=comma_list(unmet))
     raise Conflict(
         joined(message, *failures[:_FAILURES_SHOWN]),
         code="GATES_NOT_PASSED",

@@ -21,7 +21,7 @@ from skillapp.catalog.dependents import version_warnings
 from skillapp.catalog.lifecycle import activate_version, require_undecided
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.second_person import SecondPersonRequired, SecondPersonRule
-from skillapp.config.message import Message, Text, joined
+from skillapp.config.message import Message, Text, comma_list, joined
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
@@ -152,7 +152,7 @@ class Review:
         if only is None:
             return self.waiting
         if unknown := sorted(set(only) - {each.name for each in self.waiting}):
-            raise Refusal(Message("No version of {source} waits.", source=", ".join(unknown[:10]))).at("only")
+            raise Refusal(Message("No version of {source} waits.", source=comma_list(unknown[:10]))).at("only")
         if not only:
             raise Refusal(Message("No skill is chosen."), hint=Message("Choose at least one.")).at("only")
         return [each for each in self.waiting if each.name in only]

@@ -11,7 +11,7 @@ from skillapp.catalog.required_gates import unmet_gates
 from skillapp.catalog.samples import erased_with, sample_named
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.validation import in_tree
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.fields import storable
 from skillapp.publishing.pruning import is_same_source
@@ -104,7 +104,7 @@ def why_not_serving(version: Version) -> Problem | None:
         fix = Message("An operator other than its publisher releases or activates it.")
         return Problem("warning", Message("It waits for a second person."), rule="second_person", fix=fix)
     if skill.stable_id is None:
-        gates = ", ".join(unmet_gates(version))
+        gates = comma_list(unmet_gates(version))
         reason = Message("It waits for the gates {gates}.", gates=gates) if gates else AWAITS_APPROVAL
         return Problem("warning", reason, fix=Message("Then activate it."))
     return None

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from skillapp.calllog.record import JudgedEvent
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.releases.evidence import Finding, Tally
 from skillapp.results.flags import FlagKind
 
@@ -124,7 +124,7 @@ def changed_results(
     return joined(
         change if change.endswith(".") else Message("{change}.", change=change),
         _how_often(canary, stable, versions),
-        Message("The results also changed at {paths}.", paths=", ".join(others)) if others else "",
+        Message("The results also changed at {paths}.", paths=comma_list(others)) if others else "",
     )
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from skillapp.calllog.judged import LIVE_SOURCES
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.models.calls import Call
 from skillapp.releases.split import Reason
 
@@ -35,5 +35,5 @@ def id_warning(skill: str, *, breaking: bool) -> str:
         effect = Message("Such calls stay on stable, so they never test the canary.")
     else:
         effect = Message("One person can therefore get both versions in turn.")
-    names = ", ".join(name for name, _ in callers.most_common(_MOST_CALLERS))
+    names = comma_list(name for name, _ in callers.most_common(_MOST_CALLERS))
     return joined(counted, effect, Message("Have {callers} send `user_id` or `session_id`.", callers=names))

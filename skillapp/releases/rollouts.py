@@ -24,7 +24,7 @@ from skillapp.catalog.lifecycle import (
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.second_person import require_second_person
 from skillapp.catalog.version_state import describe_state, last_rollout, require_new_reason, state_of
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Conflict, Refusal
 from skillapp.models.access import ApiKey
 from skillapp.models.catalog import Skill, Version
@@ -295,7 +295,7 @@ def _require_enabled(skill: Skill) -> None:
 
 def _require_keys(names: set[str]) -> None:
     if unknown := names - set(ApiKey.objects.values_list("name", flat=True)):
-        message = Message("There is no API key named {names}.", names=", ".join(map(repr, sorted(unknown)[:5])))
+        message = Message("There is no API key named {names}.", names=comma_list(map(repr, sorted(unknown)[:5])))
         raise Refusal(
             message,
             hint=Message("Give a key's name, not the key."),

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.workflow_effects import all_read
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Conflict
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Version
@@ -77,7 +77,7 @@ def grounds_in_shadow(rollout: Rollout) -> tuple[str, list[ResultChange]] | None
             before, after = ([calls[shown[side]].result] for side in ("stable_call", "canary_call"))
             message = Message("{change}.", change=describe_change(field.path, before, after))
         changes.append(ResultChange(kind=DIFFERS, path=field.path, message=message, **shown))
-    others = ", ".join(f"`{field.path}`" for field in fields[1:_NAMED_IN_REASON] if field.path)
+    others = comma_list(f"`{field.path}`" for field in fields[1:_NAMED_IN_REASON] if field.path)
     also = Message("The results also changed at {paths}.", paths=others) if others else ""
     return joined(changes[0].message, how_often(fields[0], shadow_evidence_of(rollout)), also), changes
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, cast
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.results.flags import Flag, FlagKind
 from skillapp.results.paths import IDS, ITEMS, path_to, steps_of
 from skillapp.results.symptoms import empty_flag
@@ -174,7 +174,7 @@ class Values(Rule):
         return Message("{place} has the new value {value}.", place=named(self.at), value=shown(value))
 
     def _condition(self, subject: str) -> str:
-        return f"contains([{', '.join(map(_literal, self.terms))}], {subject})"
+        return f"contains([{comma_list(map(_literal, self.terms))}], {subject})"
 
 
 class Shapes(Rule):

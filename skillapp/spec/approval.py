@@ -40,14 +40,14 @@ class _Wary(StrictInterpreter):
         value = super().visit(node, *args, **kwargs)
         if value is None and node["type"] in ("field", "index", "function_expression"):
             if id(node) not in self._may_be_null:
-                raise BadExpression("A value is missing.")
+                raise BadExpression(Message("A value is missing."))
         elif isinstance(value, float) and not math.isfinite(value):
-            raise BadExpression("A number is not finite.")
+            raise BadExpression(Message("A number is not finite."))
         return value
 
     def _require_ordered(self, left: Any, right: Any, order: Any) -> None:
         if isinstance(left, str) and isinstance(right, str) and (as_number(left) is None) != (as_number(right) is None):
-            raise BadExpression("Text is compared by size with a number in quotes.")
+            raise BadExpression(Message("Text is compared by size with a number in quotes."))
         super()._require_ordered(left, right, order)
 
 

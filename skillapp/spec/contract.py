@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.approval import rule_changes
 from skillapp.spec.model import Effects, SkillSpec
 from skillapp.spec.schema.checks import with_subject
@@ -141,7 +141,7 @@ def _result_place(old: Shape, new: Shape, path: str, seen: set[tuple[Shape, Shap
     seen.add((old, new))
     subject = Message('Result field "{path}"', path=path) if path else Message("The result")
     if added := type_names(new.types - old.types):
-        before, types = expected(old, 0), " or ".join(TYPE_WORDS[name] for name in added)
+        before, types = expected(old, 0), comma_list((TYPE_WORDS[name] for name in added), " or ")
         if new.keywords:
             reason = Message(
                 "{subject} was {before}, and may now be {types}.", subject=subject, before=before, types=types

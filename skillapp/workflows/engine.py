@@ -17,6 +17,7 @@ from skillapp.calls.request import Caller, Waits
 from skillapp.calls.routing import version_to_call
 from skillapp.catalog.scope import StepScope, with_grants
 from skillapp.catalog.snapshot import ServedVersion
+from skillapp.config.message import Message
 from skillapp.errors import Conflict, Unavailable
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.spec.workflow.plan import Plan, plan_of
@@ -71,9 +72,13 @@ class Engine:
         """Publishing checks this too, but versions that were each sound can be activated into a cycle."""
         names = [*call.request.within, call.skill.name]
         if call.skill.name in call.request.within or len(names) > limit:
-            fault = "in a cycle" if call.skill.name in call.request.within else f"deeper than the limit of {limit}"
-            message = f"Workflows are nested {fault}: {' -> '.join(names)}."
-            raise Conflict(message, code="NOT_CALLABLE", hint="An operator must roll one of them back.")
+            fault = (
+                Message("in a cycle")
+                if call.skill.name in call.request.within
+                else Message("deeper than the limit of {limit}", limit=limit)
+            )
+            message = Message("Workflows are nested {fault}: {names}.", fault=fault, names=" -> ".join(names))
+            raise Conflict(message, code="NOT_CALLABLE", hint=Message("An operator must roll one of them back."))
 
     def _require_scope(self, call: Call, caller: Caller) -> None:
         """The pipeline checks each step again. This spares a run that is sure to stop halfway."""

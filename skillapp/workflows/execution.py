@@ -8,6 +8,7 @@ from typing import Any
 from skillapp.calllog.record import CANCELLED, Outcome
 from skillapp.calls.outcomes import Judgement, judge
 from skillapp.calls.payloads import require_within_limits
+from skillapp.config.message import Message
 from skillapp.errors import Refusal, Unavailable
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.spec.workflow.conditions import ANY_FIELD, BadCondition, StrictInterpreter, property_names
@@ -64,7 +65,7 @@ class Execution:
         cancellation = self._call.cancellation
         if cancellation.by:
             cancellation.took_effect = True
-            self._give_up(waiting, CANCELLED, "The run was cancelled.")
+            self._give_up(waiting, CANCELLED, Message("The run was cancelled."))
         if self._failed is None:
             return True
         if cancellation.asked and not cancellation.by:  # the console is stopping, and the next one may go on
@@ -119,9 +120,13 @@ class Execution:
     async def _repeat(self, step: Step, task: Task) -> None:
         items, most = self._fill(step.items, self._scope), step.given.max_items or self._limits.workflow_items
         if not isinstance(items, list | None):
-            raise BadExpression(f"`for_each` needs a list, and {step.items} is not one.")
+            raise BadExpression(Message("`for_each` needs a list, and {items} is not one.", items=step.items))
         if len(items or ()) > most:
-            fail_task(task, "TOO_MANY_ITEMS", f"`for_each` has {len(items or ())} items, and the limit is {most}.")
+            fail_task(
+                task,
+                "TOO_MANY_ITEMS",
+                Message("`for_each` has {count} items, and the limit is {most}.", count=len(items or ()), most=most),
+            )
             await self._settle(step, task)
             return
         task.items, waiting = len(items or ()), enumerate(items or ())
@@ -151,11 +156,11 @@ class Execution:
             await self._settle(step, task)
             return
         if task.undecided:
-            fail_task(task, "DECISION_NEEDED", "It may have had its effect already.")
+            fail_task(task, "DECISION_NEEDED", Message("It may have had its effect already."))
             task.status, self._failed = Status.UNKNOWN, self._failed or task
             return
         if self._call.seconds_left < SHORTEST_STEP and task.status != Status.WAITING:
-            fail_task(task, "SKILL_TIMEOUT", "The run's time was up before it could start.", Outcome.TIMEOUT)
+            fail_task(task, "SKILL_TIMEOUT", Message("The run's time was up before it could start."), Outcome.TIMEOUT)
         else:
             await self._send(step, task, scope)
         await (self._runs.save(self._run, task) if task.status == Status.WAITING else self._settle(step, task))
@@ -163,7 +168,7 @@ class Execution:
     async def _send(self, step: Step, task: Task, scope: Scope) -> None:
         try:
             arguments = self._fill(step.arguments, scope)
-            require_within_limits(arguments, "Its arguments", self._limits)
+            require_within_limits(arguments, Message("Its arguments"), self._limits)
             task.arguments = arguments
             request = await self._steps.prepare(step, task)
         except BadExpression as error:
@@ -189,7 +194,7 @@ class Execution:
             try:
                 task.result, task.status = self._default(step, whole=task.key == step.id), Status.DEFAULTED
             except BadExpression as error:
-                task.error = (task.error or {}) | {"message": f"Its default failed too. {error}"}
+                task.error = (task.error or {}) | {"message": Message("Its default failed too. {error}", error=error)}
         if task.status not in FINISHED:
             self._failed = self._failed or task
         await self._runs.save(self._run, task)
@@ -224,8 +229,12 @@ class Execution:
         try:
             size = len(json.dumps(data, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
         except (ValueError, TypeError):
-            raise BadExpression("It made a value that JSON cannot carry.") from None
+            raise BadExpression(Message("It made a value that JSON cannot carry.")) from None
         if size > self._limits.result_bytes:
-            message = f"The result takes {size:,} bytes. The limit is {self._limits.result_bytes:,}."
+            message = Message(
+                "The result takes {size:,} bytes. The limit is {result_bytes:,}.",
+                size=size,
+                result_bytes=self._limits.result_bytes,
+            )
             return Reply(Ending.TOO_LARGE, message=message)
         return Reply(Ending.ANSWERED, data)

@@ -29,8 +29,15 @@ def barred_step(step: str, workflow: str, actor: Actor) -> Forbidden:
             ),
             hint=Message("Nothing ran. Have an operator who may call that skill grant it to the workflow."),
         )
-    message = f'Step "{step}" of {workflow} uses a skill outside the scope of the key {actor.name}.'
-    return Forbidden(message, hint="Nothing ran. Widen the key, or have an operator grant the workflow its steps.")
+    message = Message(
+        'Step "{step}" of {workflow} uses a skill outside the scope of the key {key}.',
+        step=step,
+        workflow=workflow,
+        key=actor.name,
+    )
+    return Forbidden(
+        message, hint=Message("Nothing ran. Widen the key, or have an operator grant the workflow its steps.")
+    )
 
 
 def fail_task(task: Task, code: str, message: str, outcome: Outcome = Outcome.FAULT) -> None:
@@ -52,7 +59,7 @@ def failed_run(call: Call, run: HeldRun, plan: Plan, task: Task) -> Judgement:
     elif outcome is Outcome.DECLINED and code in call.skill.fault_codes:
         outcome = Outcome.FAULT
     completed = [step.id for step in plan.steps if run.tasks[step.id].status == Status.SUCCEEDED]
-    subject = f'Step "{task.key}" failed.' if task.key else "The workflow's output failed."
+    subject = Message('Step "{step}" failed.', step=task.key) if task.key else Message("The workflow's output failed.")
     # This message is logged with the workflow, so it must not repeat what the step's own skill keeps out of the log.
     said = cause["message"] if task.shows_payloads or not call.logs_payloads else f"{cause['code']}: {MASK}"
     safe = repeatable(call.version.spec)
@@ -83,12 +90,18 @@ def _hint(call: Call, run: HeldRun, task: Task, safe: bool) -> str:
     cause = task.error or {}
     own = cause["hint"] if task.outcome == Outcome.DECLINED or cause["code"] == "FORBIDDEN" else DO_NOT_REPEAT
     if (cause.get("cause") or cause["code"]) in _NOT_APPROVED and not task.unknown_effects:
-        return "The workflow stopped at that step. Tell the user. Do not repeat it, or try another way to do the same."
+        return Message(
+            "The workflow stopped at that step. Tell the user. Do not repeat it, or try another way to do the same."
+        )
     if safe or call.request.within or call.request.source is Source.TEST:
         return str(own)
     if any(one.undecided or (one.unknown_effects and one.status not in FINISHED) for one in run.tasks.values()):
-        return "A write may or may not have happened. Do not call the workflow again: a person must check, and resume."
-    resume = f"POST /api/v1/runs/{run.id}/resume goes on from there"
+        return Message(
+            "A write may or may not have happened. Do not call the workflow again: a person must check, and resume."
+        )
+    resume = Message("POST /api/v1/runs/{id}/resume goes on from there", id=run.id)
     if call.request.source is Source.PLAYGROUND:
-        resume = "its run can be resumed from there"
-    return f"{own} Calling the workflow again would repeat the steps that finished; {resume}.".strip()
+        resume = Message("its run can be resumed from there")
+    return Message(
+        "{own} Calling the workflow again would repeat the steps that finished; {resume}.", own=own, resume=resume
+    ).strip()

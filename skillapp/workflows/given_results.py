@@ -7,7 +7,7 @@ from typing import Any
 from jmespath.visitor import TreeInterpreter
 
 from skillapp.catalog.workflow_effects import pinned_version
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Refusal
 from skillapp.models.workflows import Run
 from skillapp.spec.schema.results import ResultCheck
@@ -34,7 +34,7 @@ def require_usable(name: str, result: Any, run: Run, task: Task) -> None:
     step = steps[step_of(task.key)]
     if result is None:
         if readers := [other.id for other in steps.values() if step.id in other.reads]:
-            message = Message("Step {readers} reads the result of {name}.", readers=", ".join(readers), name=name)
+            message = Message("Step {readers} reads the result of {name}.", readers=comma_list(readers), name=name)
             raise Refusal(message, hint=Message("Give the decision a `result`: what the step would have returned."))
         return
     version = pinned_version(step.skill, task.calls[-1]["version"])

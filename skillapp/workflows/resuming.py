@@ -19,7 +19,7 @@ from skillapp.calls.request import Answer, Caller, CallRequest, envelope_of
 from skillapp.calls.waiting import store
 from skillapp.catalog.scope import StepScope
 from skillapp.catalog.snapshot import ServedVersion
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Conflict, Forbidden, Refusal
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
@@ -69,7 +69,7 @@ async def resume_run(
         hint = Message("It goes on by itself once a person has decided.")
         raise Conflict(Message("The run waits for an approval."), code="RUN_IN_PROGRESS", hint=hint)
     for decision in options.decisions.values():
-        require_within_limits(decision.result, "The values of a decision's result", pipeline.limits)
+        require_within_limits(decision.result, Message("The values of a decision's result"), pipeline.limits)
     start, version = start_of(run), await pipeline.catalog.version(skill, run.version)
     if allowed(actor, Right.VIEW, run.workflow):
         done = [name for name, decision in options.decisions.items() if decision.action == "done"]
@@ -195,7 +195,7 @@ def _decide(unfinished: list[tuple[str, Run, dict[str, Task]]], given: Mapping[s
     }
     if unknown := [name for name in given if name not in waiting]:
         hint = (
-            Message("These wait for one: {waiting}.", waiting=", ".join(waiting))
+            Message("These wait for one: {waiting}.", waiting=comma_list(waiting))
             if waiting
             else Message("Resume without `decisions`.")
         )
@@ -204,7 +204,7 @@ def _decide(unfinished: list[tuple[str, Run, dict[str, Task]]], given: Mapping[s
         raise Conflict(
             Message(
                 "The effect of step {missing} is unknown: its write may or may not have happened.",
-                missing=", ".join(missing),
+                missing=comma_list(missing),
             ),
             code="DECISION_NEEDED",
             hint=Message(

@@ -13,6 +13,7 @@ from skillapp.calls.pipeline import Pipeline
 from skillapp.calls.request import Answer, Caller, CallRequest, Waits
 from skillapp.calls.routing import version_to_call
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion
+from skillapp.config.message import Message
 from skillapp.errors import Conflict, Forbidden
 from skillapp.releases.split import Reason
 from skillapp.spec.model import SkillSpec
@@ -116,14 +117,16 @@ class StepCaller:
     def _skill(self, step: Step) -> ServedSkill:
         skill = self.pipeline.catalog.snapshot.skills.get(step.skill)
         if skill is None:
-            hint = "An operator must restore it, or release a version of the workflow without it."
-            raise Conflict(f"{step.skill} is retired or was removed.", code="SKILL_NOT_FOUND", hint=hint)
+            hint = Message("An operator must restore it, or release a version of the workflow without it.")
+            raise Conflict(
+                Message("{skill} is retired or was removed.", skill=step.skill), code="SKILL_NOT_FOUND", hint=hint
+            )
         if not allowed(self.actor, Right.CALL, skill):
             if self.actor.teams:
-                hint = "Have an operator who may call it grant it to the workflow."
-                raise Forbidden(f"{self.actor.name} may not call its skill.", hint=hint)
-            hint = "Widen the key, or have an operator grant the workflow its steps."
-            raise Forbidden(f"Its skill is outside the scope of the key {self.actor.name}.", hint=hint)
+                hint = Message("Have an operator who may call it grant it to the workflow.")
+                raise Forbidden(Message("{key} may not call its skill.", key=self.actor.name), hint=hint)
+            hint = Message("Widen the key, or have an operator grant the workflow its steps.")
+            raise Forbidden(Message("Its skill is outside the scope of the key {key}.", key=self.actor.name), hint=hint)
         return skill
 
     async def _version(self, step: Step, skill: ServedSkill) -> tuple[ServedVersion, Reason]:
@@ -133,8 +136,10 @@ class StepCaller:
             if number in ("", version.number):
                 return version, reason
         if not number:
-            hint = "An operator must activate a version."
-            raise Conflict(f"{skill.name} has no version in service.", code="NOT_CALLABLE", hint=hint)
+            hint = Message("An operator must activate a version.")
+            raise Conflict(
+                Message("{skill} has no version in service.", skill=skill.name), code="NOT_CALLABLE", hint=hint
+            )
         return await self.pipeline.catalog.version(skill, number), Reason.PINNED
 
     def _may_write(self, spec: SkillSpec) -> bool:

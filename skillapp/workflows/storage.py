@@ -18,6 +18,7 @@ from skillapp.calls.outcomes import Judgement, Waiting
 from skillapp.calls.request import Waits
 from skillapp.calls.waiting import store
 from skillapp.calls.waiting.runs import stop_runs
+from skillapp.config.message import Message
 from skillapp.errors import Refusal, Unavailable
 from skillapp.models.fields import storable
 from skillapp.models.leases import LeaseKeeper
@@ -101,7 +102,9 @@ class StoredRuns:
     async def suspend(self, run: HeldRun, call: Call, waits: Waits) -> Judgement:
         def suspend() -> Judgement:
             if grace_left(call) < GRACE / 2 and not (call.request.claimed or call.request.within):
-                raise Unavailable("The run's state could not be stored in time.")  # its call is answered without it
+                raise Unavailable(
+                    Message("The run's state could not be stored in time.")
+                )  # its call is answered without it
             _update_held(run, status=Run.Status.WAITING, sealed_start=encrypt(vars(run.start)))
             return waiting.suspend(call, waits) if waits.call_id == call.record.id else Waiting.of()
 
@@ -114,7 +117,7 @@ class StoredRuns:
         def end() -> None:
             _update_held(run, ended_at=timezone.now(), **_ending(answer))
             if any(task.inner_run and task.calls and task.calls[-1].get("waited") for task in run.tasks.values()):
-                stop_runs([run.id], Refusal("Its workflow has stopped.", code=CANCELLED).as_error())
+                stop_runs([run.id], Refusal(Message("Its workflow has stopped."), code=CANCELLED).as_error())
 
         try:
             await _stored(end)
@@ -178,7 +181,7 @@ def _ending(answer: dict[str, Any] | None) -> dict[str, Any]:
 
 def _update_held(run: HeldRun, **columns: Any) -> None:
     if not Run.objects.filter(pk=run.id, claims=run.claim).update(**columns):
-        raise Unavailable("The run seemed to have stopped, and was resumed elsewhere.")
+        raise Unavailable(Message("The run seemed to have stopped, and was resumed elsewhere."))
 
 
 async def _stored(work: Callable[[], T]) -> T:
@@ -186,4 +189,4 @@ async def _stored(work: Callable[[], T]) -> T:
         return await in_thread(transaction.atomic(work))
     except (DatabaseError, InterfaceError) as error:
         logger.warning("A run could not be stored: %s", error)
-        raise Unavailable("The run's state cannot be stored.", hint="Try again shortly.") from error
+        raise Unavailable(Message("The run's state cannot be stored."), hint=Message("Try again shortly.")) from error

@@ -8,6 +8,7 @@ from skillapp.calls.request import Waits
 from skillapp.calls.waiting import store
 from skillapp.calls.waiting.admission import row_of
 from skillapp.calls.waiting.answers import answer_of
+from skillapp.config.message import Message
 from skillapp.models.calls import Call as LoggedCall
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.teams import SkillTeam
@@ -61,6 +62,6 @@ def _collect(run: Run, task: Task) -> None:
         task.status = Status.PENDING
         task.calls.pop()
     else:
-        fail_task(task, "CALL_NOT_FOUND", "Its call has ended, and the result is no longer kept.")
+        fail_task(task, "CALL_NOT_FOUND", Message("Its call has ended, and the result is no longer kept."))
         if task.writes and logged.attempts and task.error:
             task.status, task.unknown_effects, task.error["hint"] = Status.UNKNOWN, [task.key], EFFECT_UNKNOWN

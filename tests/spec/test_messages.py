@@ -46,7 +46,7 @@ def words_left(texts):
         (HTTP + "parameters: {a: {type: string, pattern: '('}}", ""),
         ("http: {instances: [z], path: z}", "http instances"),
         ("workflow: {steps: [{id: a, skill: b, if: '${input.c == }'}]}", "input"),
-        ("workflow: {steps: [{id: a, skill: b, with: {c: '${d}'}}]}", "input or steps"),
+        ("workflow: {steps: [{id: a, skill: b, with: {c: '${d}'}}]}", "input steps"),
     ],
 )
 def test_a_problem_is_translated_whole_but_for_its_names(definition, names):

@@ -11,7 +11,7 @@ from skillapp.access.audit import audited_change
 from skillapp.access.names import folded
 from skillapp.access.oidc.group_map import give_roles, read_group_map, roles_for
 from skillapp.access.users import end_sessions
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.config.settings import read_settings
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, User
@@ -83,6 +83,6 @@ def _no_role(person: Person) -> Forbidden:
     elif not person.groups:
         hint = Message("The provider says that you are in no group. Ask an admin which one to join.")
     else:
-        shown = ", ".join(sorted(person.groups)[:30])
+        shown = comma_list(sorted(person.groups)[:30])
         hint = Message("Your groups are: {groups}. Ask an admin to give one of them a role.", groups=shown)
     return Forbidden(Message("None of your groups has a role in this console."), hint=hint)

@@ -13,8 +13,9 @@ from skillapp.agent.dispatch.feedback import kept_requests
 from skillapp.calls.payloads import require_within_limits
 from skillapp.catalog.snapshot import ServedVersion, skill_not_found
 from skillapp.config.limits import MIB, Limits
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.config.paths import SAMPLES
+from skillapp.config.validation_errors import error_message
 from skillapp.errors import Conflict, Malformed, Refusal, TooLarge
 from skillapp.models.agent import DispatchFeedback, Evaluation
 from skillapp.spec.schema.shape import shape_of
@@ -120,7 +121,7 @@ def _fitted(case: Case, versions: Mapping[str, ServedVersion], number: int) -> C
                 name=name[:100],
                 skill=case.skill,
             )
-            raise Refusal(message, hint=Message("Its parameters are {known}.", known=", ".join(known)))
+            raise Refusal(message, hint=Message("Its parameters are {known}.", known=comma_list(known)))
     literal = {name: value for name, value in expected.items() if value is not None and not _has_matcher(value)}
     checked = version.argument_check.check(literal, context=case.context, user_id=case.user_id)
     for problem in checked.problems:
@@ -158,7 +159,8 @@ def _problem(error: Any) -> str:
     if error["type"] == "missing":
         hint = Message("Write null if no skill should serve.") if field == "skill" else ""
         return joined(Message('"{field}" is missing.', field=field), hint)
-    reason = error["ctx"]["error"].args[0] if error["type"] == "value_error" else f"{error['msg']}."
+    reason = error_message(error)
+    reason = reason if error["type"] == "value_error" else Message("{reason}.", reason=reason)
     return Message("{field}: {reason}", field=field, reason=reason) if field else reason
 
 

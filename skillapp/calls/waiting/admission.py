@@ -21,6 +21,7 @@ from skillapp.calls.waiting.approval import approval_for
 from skillapp.calls.waiting.reach import may_wait
 from skillapp.calls.waiting.requests import likeness_of, renew_credentials, seal_record, seal_request
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.errors import Conflict, Unavailable
 from skillapp.models.catalog import Skill
 from skillapp.models.stored_calls import StoredCall
@@ -44,8 +45,10 @@ class WaitingStep:
         if request.claimed:
             _require_as_stored(call, request.claimed, rule)
         elif rule and not request.can_wait:
-            message = f"This call to {call.skill.name} needs a person's approval, and cannot wait for it."
-            hint = "It did not run. A draft, a test and a fallback never wait."
+            message = Message(
+                "This call to {skill} needs a person's approval, and cannot wait for it.", skill=call.skill.name
+            )
+            hint = Message("It did not run. A draft, a test and a fallback never wait.")
             raise Conflict(message, code="APPROVAL_REQUIRED", hint=hint)
         elif rule or stored:
             await _defer(call, lambda: self._store(call, rule))
@@ -63,8 +66,8 @@ class WaitingStep:
                 return answer
             if new.keyed and not call.request.confirm and not take_for_stored_call(claim_of(call)):
                 # The pipeline gives the earlier call's answer instead, unless that call turns out not to have run.
-                message = "An earlier call with this Idempotency-Key was under way."
-                raise Unavailable(message, hint="It did not run. Try again, with the same key.")
+                message = Message("An earlier call with this Idempotency-Key was under way.")
+                raise Unavailable(message, hint=Message("It did not run. Try again, with the same key."))
             store.require_room(new, self._limits)
             store.add(new)
         if rule and Skill.objects.filter(name=new.skill, revision__gt=new.revision).exists():
@@ -109,8 +112,8 @@ async def _defer(call: Call, work: Callable[[], Answer | None]) -> None:
         answer = await in_thread(work)
     except (DatabaseError, InterfaceError):
         call.record.id = new_call_id(call.record.at)  # the commit may have got through, and this refusal is logged
-        message = "The call could not be stored."
-        raise Unavailable(message, hint="Repeat exactly this call shortly: it will not run twice.") from None
+        message = Message("The call could not be stored.")
+        raise Unavailable(message, hint=Message("Repeat exactly this call shortly: it will not run twice.")) from None
     if answer:
         raise Deferred(answer)
 
@@ -147,9 +150,9 @@ def _join(call: Call, new: StoredCall) -> Answer | None:
 def _require_as_stored(call: Call, claimed: Claimed, rule: Approval | None) -> None:
     """Refuses a stored call whose terms have changed while it waited."""
     if call.values != claimed.values:
-        cause = "would now get other arguments"
+        message = Message("{skill} would now get other arguments.", skill=call.skill.name)
     elif rule and not claimed.approved:
-        cause = "now needs approval for this call"
+        message = Message("{skill} now needs approval for this call.", skill=call.skill.name)
     else:
         return
-    raise Conflict(f"{call.skill.name} {cause}.", code="CHANGED_MEANWHILE", hint="It did not run. Call it again.")
+    raise Conflict(message, code="CHANGED_MEANWHILE", hint=Message("It did not run. Call it again."))

@@ -6,6 +6,7 @@ from typing import Any
 from skillapp.calllog.record import Source
 from skillapp.calls.call import Call
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion
+from skillapp.config.message import Message
 from skillapp.errors import Conflict
 from skillapp.spec.approval import asks
 from skillapp.spec.model import Approval
@@ -33,4 +34,7 @@ class GatesNeverApprove:
 
     async def admit(self, call: Call) -> None:
         if call.request.source is Source.TEST and approval_for(call.skill, call.version, call.values):
-            raise Conflict(f"This call to {call.skill.name} needs a person's approval.", code=APPROVAL_REQUIRED)
+            raise Conflict(
+                Message("This call to {skill} needs a person's approval.", skill=call.skill.name),
+                code=APPROVAL_REQUIRED,
+            )

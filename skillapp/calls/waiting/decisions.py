@@ -49,8 +49,12 @@ def deny_call(call_id: str, *, actor: Actor, reason: str = "") -> None:
     """The caller is told the reason."""
     with _deciding(call_id, "denied", "call.deny", actor, reason) as stored:
         if stored:
-            message = f"A person denied this call: {storable(reason)}" if reason else "A person denied this call."
-            hint = "It did not run. Tell the user. Do not repeat it, or try another way to do the same."
+            message = (
+                Message("A person denied this call: {reason}", reason=storable(reason))
+                if reason
+                else Message("A person denied this call.")
+            )
+            hint = Message("It did not run. Tell the user. Do not repeat it, or try another way to do the same.")
             store.end(stored, refused(Forbidden(message, code="APPROVAL_DENIED", hint=hint)))
 
 

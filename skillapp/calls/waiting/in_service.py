@@ -4,6 +4,7 @@ from skillapp.access.encryption import Undecryptable, decrypt
 from skillapp.catalog.live_catalog import served_version
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.snapshot import ServedVersion
+from skillapp.config.message import Message
 from skillapp.errors import Conflict
 from skillapp.models.releases import Rollout
 from skillapp.models.stored_calls import StoredCall
@@ -39,10 +40,12 @@ def _still_in_service(stored: StoredCall, reason: Reason) -> tuple[ServedVersion
     skill = get_skill(stored.skill)
     version = get_version(skill, stored.version)
     if skill.retired or not skill.enabled:
-        message = f"{skill.name} was disabled while the call waited."
-        raise Conflict(message, code="SKILL_DISABLED", hint="It did not run.")
+        message = Message("{skill} was disabled while the call waited.", skill=skill.name)
+        raise Conflict(message, code="SKILL_DISABLED", hint=Message("It did not run."))
     in_service = version.was_stable or skill.rollouts.filter(canary=version, state=Rollout.State.RUNNING).exists()
     if version != skill.stable and (version.rolled_back or not (in_service or reason is Reason.PINNED)):
-        message = f"{skill.name} {version.number} was withdrawn while the call waited."
-        raise Conflict(message, code="VERSION_WITHDRAWN", hint="It did not run. Call it again.")
+        message = Message(
+            "{skill} {number} was withdrawn while the call waited.", skill=skill.name, number=version.number
+        )
+        raise Conflict(message, code="VERSION_WITHDRAWN", hint=Message("It did not run. Call it again."))
     return served_version(version, skill.overrides), reason

@@ -19,6 +19,7 @@ from skillapp.calls.idempotency import claim_of, request_text
 from skillapp.calls.origin import origin_of
 from skillapp.calls.payloads import whole_if_it_is
 from skillapp.calls.request import Caller, CallRequest
+from skillapp.config.message import Message
 from skillapp.errors import Forbidden
 from skillapp.models.access import ApiKey, User
 from skillapp.models.stored_calls import StoredCall
@@ -142,7 +143,9 @@ def _actor_now(was: dict[str, Any]) -> Actor:
         return Actor(was["name"], Role.ADMIN)
     elif user := User.objects.filter(username=was["name"], is_active=True).first():
         return actor_of_user(user)
-    raise Forbidden(f"{was['name']} lost its access while the call waited.", hint="It did not run.")
+    raise Forbidden(
+        Message("{name} lost its access while the call waited.", name=was["name"]), hint=Message("It did not run.")
+    )
 
 
 def _token_now(was: dict[str, Any]) -> Actor | None:

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from skillapp.access.encryption import encrypt
 from skillapp.calls.request import Answer
+from skillapp.config.message import Message
 from skillapp.models.workflows import Resumption, Run
 
 
@@ -14,7 +15,10 @@ def stop_waiting_run(call_id: str, answer: Answer) -> None:
     waiting = Run.objects.filter(Q(pk=call_id) | Q(pk__in=resumed), status=Run.Status.WAITING)
     if not answer.envelope["error"] or (run_id := waiting.values_list("pk", flat=True).first()) is None:
         return
-    hint = f"Some steps may have run, and calling it again would repeat them. GET /api/v1/runs/{run_id} shows which."
+    hint = Message(
+        "Some steps may have run, and calling it again would repeat them. GET /api/v1/runs/{run_id} shows which.",
+        run_id=run_id,
+    )
     answer.envelope["error"] = error = answer.envelope["error"] | {"hint": hint, "run_id": run_id}
     if answer.record and answer.record.error:
         answer.record.error = answer.record.error | {"hint": hint, "run_id": run_id}

@@ -26,6 +26,7 @@ from skillapp.calls.waiting.answers import after_effect, answer_of
 from skillapp.calls.waiting.requests import Likeness, record_of
 from skillapp.calls.waiting.runs import stop_waiting_run
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.errors import Busy, Conflict, Forbidden, Refusal
 from skillapp.models.calls import Call
 from skillapp.models.claims import IdempotencyClaim
@@ -71,12 +72,20 @@ def require_room(new: StoredCall, limits: Limits, *, besides: Collection[StoredC
     count = unfinished.filter(actor_id=new.actor_id, size__gt=0).count() + len(besides)
     size = unfinished.filter(caller=new.caller).aggregate(size=Sum("size", default=0))["size"]
     if count >= limits.stored_calls:
-        message = f"{new.caller} already has {limits.stored_calls:,} calls that wait or run in the background."
+        message = Message(
+            "{caller} already has {stored_calls:,} calls that wait or run in the background.",
+            caller=new.caller,
+            stored_calls=limits.stored_calls,
+        )
     elif size + new.size + sum(step.size for step in besides) > limits.stored_bytes:
-        message = f"The calls of {new.caller} that wait would take more than {limits.stored_bytes:,} bytes."
+        message = Message(
+            "The calls of {caller} that wait would take more than {stored_bytes:,} bytes.",
+            caller=new.caller,
+            stored_bytes=limits.stored_bytes,
+        )
     else:
         return
-    raise Busy(message, code="TOO_MANY_WAITING", hint="It did not run. Try again later.", retry_after=60)
+    raise Busy(message, code="TOO_MANY_WAITING", hint=Message("It did not run. Try again later."), retry_after=60)
 
 
 def like(new: StoredCall | Likeness) -> QuerySet[StoredCall]:
@@ -124,8 +133,8 @@ def confirm(stored: StoredCall, by: str) -> None:
 
 
 def decline(stored: StoredCall) -> None:
-    hint = "It did not run. Tell the user so."
-    end(stored, refused(Forbidden("The user did not allow this call.", code=NOT_ALLOWED, hint=hint)))
+    hint = Message("It did not run. Tell the user so.")
+    end(stored, refused(Forbidden(Message("The user did not allow this call."), code=NOT_ALLOWED, hint=hint)))
 
 
 def suspend(call: StoredCall, asked: Iterable[StoredCall], awaited: Collection[str]) -> Answer:
@@ -139,7 +148,7 @@ def suspend(call: StoredCall, asked: Iterable[StoredCall], awaited: Collection[s
         call.begun, call.claims, call.cancelled_by = True, 1, stored.cancelled_by if stored else ""
         stored = call
         if (same := joined(call)) is not None:
-            stored.match, message = None, f"It repeats the call {same.pk}, which began to wait first."
+            stored.match, message = None, Message("It repeats the call {pk}, which began to wait first.", pk=same.pk)
             end(stored, refused(Conflict(message, code="CALL_CANCELLED")))
             return answer_of(same)
     if stored.state != State.DONE and stored.cancelled_by:
@@ -161,7 +170,12 @@ def withdraw(step_ids: Collection[str]) -> set[str]:
     """Ends the steps that a run no longer needs. Returns those that have begun, which go on. Call it in a `turn`."""
     steps = StoredCall.objects.filter(pk__in=step_ids).exclude(state=State.DONE)
     for step in steps.filter(begun=False) | steps.filter(state=State.SUSPENDED):
-        end(step, refused(Conflict("Its workflow has stopped.", code="CALL_CANCELLED", hint="It did not run.")))
+        end(
+            step,
+            refused(
+                Conflict(Message("Its workflow has stopped."), code="CALL_CANCELLED", hint=Message("It did not run."))
+            ),
+        )
     return set(steps.values_list("pk", flat=True))
 
 
@@ -208,15 +222,22 @@ def claim(call_id: str, *, after_outage: bool = False) -> StoredCall | None:
 
 def _why_not_run(stored: StoredCall) -> Judgement | None:
     if stored.restored:
-        message = "The console was restored from a backup, and the call may have run since that was made."
+        message = Message("The console was restored from a backup, and the call may have run since that was made.")
         return refused(Conflict(message, code="CONSOLE_RESTORED", hint=EFFECT_UNKNOWN))
     if stored.cancelled_by:
         return cancelled(stored)
     cut_short = stored.claims - stored.suspended_claim
     if stored.begun and cut_short and not (stored.repeatable and cut_short < MOST_RUNS):
-        return _stopped(stored, "SKILL_INTERNAL_ERROR", "The console stopped while the call ran.", Outcome.FAULT)
+        return _stopped(
+            stored, "SKILL_INTERNAL_ERROR", Message("The console stopped while the call ran."), Outcome.FAULT
+        )
     if not stored.begun and stored.due_at <= timezone.now():
-        return refused(Busy(f"{stored.skill} had no room for the call within an hour.", hint="It did not run."))
+        return refused(
+            Busy(
+                Message("{skill} had no room for the call within an hour.", skill=stored.skill),
+                hint=Message("It did not run."),
+            )
+        )
     return None
 
 
@@ -298,10 +319,10 @@ def _answer_without_a_run(stored: StoredCall, judgement: Judgement) -> Answer:
 
 
 def cancelled(stored: StoredCall) -> Judgement:
-    message = f"The call was cancelled by {stored.cancelled_by}."
+    message = Message("The call was cancelled by {cancelled_by}.", cancelled_by=stored.cancelled_by)
     if stored.begun:
         return _stopped(stored, "CALL_CANCELLED", message, Outcome.REFUSED)
-    return refused(Conflict(message, code="CALL_CANCELLED", hint="It did not run."))
+    return refused(Conflict(message, code="CALL_CANCELLED", hint=Message("It did not run.")))
 
 
 def _stopped(stored: StoredCall, code: str, message: str, outcome: Outcome) -> Judgement:
@@ -311,8 +332,8 @@ def _stopped(stored: StoredCall, code: str, message: str, outcome: Outcome) -> J
 def expire_if_due(stored: StoredCall) -> None:
     if stored.state == State.PENDING and stored.due_at <= timezone.now():
         stored.approval |= {"decision": "expired", "at": stored.due_at.isoformat()}
-        hint = "It did not run. Tell the user, and call it again only if they still want it."
-        end(stored, refused(Conflict("Nobody approved the call in time.", code="APPROVAL_EXPIRED", hint=hint)))
+        hint = Message("It did not run. Tell the user, and call it again only if they still want it.")
+        end(stored, refused(Conflict(Message("Nobody approved the call in time."), code="APPROVAL_EXPIRED", hint=hint)))
     elif stored.state == State.UNCONFIRMED and stored.due_at <= timezone.now():
         decline(stored)
 

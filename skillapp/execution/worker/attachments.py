@@ -9,6 +9,7 @@ import io
 import os
 import stat
 
+from skillapp.execution.worker.message import Message
 from skillapp.sdk.file import File
 
 TYPE_CHECKING = False
@@ -36,12 +37,17 @@ class Attachments:
     def add(self, file: File) -> str:
         """Returns the marker that stands for it."""
         if len(self.listed) >= self._most:
-            raise Unattachable("too_large", f"is one file more than the limit of {self._most:,}")
+            raise Unattachable("too_large", Message("is one file more than the limit of {most:,}", most=self._most))
         content = file.content
         stream, size = (io.BytesIO(content), len(content)) if isinstance(content, bytes) else _opened(content)
         if size > self._largest:
             stream.close()
-            raise Unattachable("too_large", f"is a file of {size:,} bytes, and the limit is {self._largest:,} bytes")
+            raise Unattachable(
+                "too_large",
+                Message(
+                    "is a file of {size:,} bytes, and the limit is {largest:,} bytes", size=size, largest=self._largest
+                ),
+            )
         marker = file.marker if isinstance(file, Marked) else new_marker()
         self._streams.append(stream)
         self.listed.append({"marker": marker, "name": _end_of(file.name), "mime_type": file.mime_type[:200]})
@@ -77,13 +83,15 @@ def _opened(path: str) -> tuple[IO[bytes], int]:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     except (OSError, ValueError) as error:
         # The path is not repeated: it may be a whole text that was meant as the content.
-        cause = getattr(error, "strerror", None) or "not a path"
-        advice = "Return bytes for content, and str(path) for a path that is only to be named"
-        raise Unattachable("invalid_result", f"is a file that cannot be opened ({cause}). {advice}") from None
+        cause = getattr(error, "strerror", None) or Message("not a path")
+        advice = Message("Return bytes for content, and str(path) for a path that is only to be named")
+        raise Unattachable(
+            "invalid_result", Message("is a file that cannot be opened ({cause}). {advice}", cause=cause, advice=advice)
+        ) from None
     found = os.fstat(descriptor)
     if not stat.S_ISREG(found.st_mode):
         os.close(descriptor)
-        raise Unattachable("invalid_result", "is a folder, a pipe or a device, and not a regular file")
+        raise Unattachable("invalid_result", Message("is a folder, a pipe or a device, and not a regular file"))
     return os.fdopen(descriptor, "rb", buffering=0), found.st_size
 
 

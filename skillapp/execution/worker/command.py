@@ -15,6 +15,7 @@ from contextlib import suppress
 from skillapp.execution.worker.file_names import type_by_signature
 from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.loading import FOLDER_VARIABLE
+from skillapp.execution.worker.message import Message
 from skillapp.execution.worker.results import Unanswered
 from skillapp.sdk import progress
 
@@ -38,7 +39,9 @@ class Command:
         prepare_for_programs(setup)
         self.missing = _missing_program(self._words[0])
         if self.missing and not setup["trial"]:
-            raise FileNotFoundError(f"The program {self.missing!r} is not installed where the skill runs.")
+            raise FileNotFoundError(
+                Message("The program {missing!r} is not installed where the skill runs.", missing=self.missing)
+            )
 
     def __call__(self, arguments: dict[str, Any]) -> Any:
         pipe = subprocess.PIPE
@@ -46,7 +49,9 @@ class Command:
             printed, complaint = _exchange(process, to_json(arguments) + b"\n", self._limit_of)
             if len(printed) > (limit := self._limit_of(printed)):
                 process.kill()
-                message = f"The command printed more than the limit of a result, which is {limit:,} bytes."
+                message = Message(
+                    "The command printed more than the limit of a result, which is {limit:,} bytes.", limit=limit
+                )
                 # The worker is replaced, which ends whatever else the command started.
                 raise Unanswered({"ending": "too_large", "message": message, "spent": True})
         if process.returncode:
@@ -63,12 +68,16 @@ class Command:
     def _fault(self, status: int, printed: bytes, complaint: bytes) -> dict[str, Any]:
         """The cause comes last in `detail`, because the last line is what Health shows of a crash."""
         if status > 0:
-            message = f"The command exited with status {status}."
+            message = Message("The command exited with status {status}.", status=status)
         else:
-            message = f"The command was ended by signal {-status} ({signal.strsignal(-status)})."
+            message = Message(
+                "The command was ended by signal {status} ({meaning}).",
+                status=-status,
+                meaning=signal.strsignal(-status),
+            )
         said = _end_of(complaint)
         if _NO_MEMORY.search(said):
-            message = f"The skill ran out of memory. Its limit is {self._memory_mb} MB."
+            message = Message("The skill ran out of memory. Its limit is {memory_mb} MB.", memory_mb=self._memory_mb)
         detail = "\n".join(filter(None, (_end_of(printed), said, message)))
         return {"ending": "crashed", "message": message, "detail": detail}
 
@@ -146,7 +155,9 @@ def _result(printed: bytes) -> Any:
     try:
         text = printed.decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
-        message = "The command's output is not UTF-8 text, nor a file of a known format such as PNG, PDF or zip."
+        message = Message(
+            "The command's output is not UTF-8 text, nor a file of a known format such as PNG, PDF or zip."
+        )
         raise Unanswered({"ending": "invalid_result", "message": message}) from None
     try:
         value = json.loads(text, parse_constant=int)

@@ -8,6 +8,8 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
+from skillapp.execution.worker.message import Message
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -31,7 +33,9 @@ def load_entry(folder: str, entry: dict[str, Any]) -> Any:
         return module
     target = getattr(module, entry["name"], None)
     if not callable(target):
-        raise ImportError(f"{entry['file']} has no function or class named {entry['name']!r}")
+        raise ImportError(
+            Message("{file} has no function or class named {name!r}", file=entry["file"], name=entry["name"])
+        )
     return target
 
 

@@ -19,6 +19,7 @@ from itertools import count, islice
 from skillapp.execution.worker.command import prepare_for_programs
 from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.media import with_files
+from skillapp.execution.worker.message import Message
 from skillapp.execution.worker.results import Unanswered
 from skillapp.sdk import progress
 
@@ -113,17 +114,19 @@ class _Session:
         terms = {"protocolVersion": _STATELESS, "clientCapabilities": {}, "clientInfo": _CLIENT}
         self._meta = {f"io.modelcontextprotocol/{name}": value for name, value in terms.items()}
         if "error" in self.ask("server/discover", {}):
-            raise NotStarted(f"The MCP server refused the session: {to_json(greeting['error']).decode()[:500]}")
+            raise NotStarted(
+                Message("The MCP server refused the session: {said}", said=to_json(greeting["error"]).decode()[:500])
+            )
 
     def _death(self) -> Unanswered:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.5)
         if (status := self._process.returncode) is None:
-            message = "The MCP server closed its output without answering."
+            message = Message("The MCP server closed its output without answering.")
         elif status < 0:
-            message = f"The MCP server was ended by signal {-status} without answering."
+            message = Message("The MCP server was ended by signal {status} without answering.", status=-status)
         else:
-            message = f"The MCP server exited with status {status} without answering."
+            message = Message("The MCP server exited with status {status} without answering.", status=status)
         # The worker is replaced, which ends whatever else the server started.
         return Unanswered({"ending": "crashed", "message": message, "detail": message, "spent": True})
 
@@ -142,7 +145,7 @@ class _Session:
                 if len(line) < longest:
                     self._take(line)
                 elif line.startswith(b"{"):
-                    message = f"The result is over the limit of {self._limit:,} bytes."
+                    message = Message("The result is over the limit of {limit:,} bytes.", limit=self._limit)
                     self._answers.put(Unanswered({"ending": "too_large", "message": message, "spent": True}))
                     return
                 else:

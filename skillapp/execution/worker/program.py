@@ -16,6 +16,7 @@ from skillapp.execution.worker.attachments import Attachments
 from skillapp.execution.worker.cores import CoreSharing
 from skillapp.execution.worker.frames import HEADER, frame, length_of, to_json
 from skillapp.execution.worker.loading import load_entry
+from skillapp.execution.worker.message import Message
 from skillapp.execution.worker.progress import Reporter
 from skillapp.execution.worker.results import Unanswered, failure_body, read_result
 
@@ -116,12 +117,14 @@ class LoadedSkill:
         return self._loop.run_until_complete(result)
 
     def _crash(self, error: BaseException) -> dict[str, Any]:
-        answer = {"ending": "crashed", "message": "The skill failed with an unexpected error."}
+        answer = {"ending": "crashed", "message": Message("The skill failed with an unexpected error.")}
         if not isinstance(error, MemoryError):
             advice = advise(error, self._setup["folder"], self._setup["entry"]["roots"], loading=False)
             return {**answer, "detail": _advised(advice, failures.trace(error, self._setup["folder"]))}
         _free_locals(error)
-        message = f"The skill ran out of memory. Its limit is {self._setup['memory_mb']} MB."
+        message = Message(
+            "The skill ran out of memory. Its limit is {memory_mb} MB.", memory_mb=self._setup["memory_mb"]
+        )
         return {**answer, "message": message, "detail": failures.trace(error, self._setup["folder"]), "spent": True}
 
     def _within_limit(self, answer: dict[str, Any], began: float) -> bytes:
@@ -129,10 +132,12 @@ class LoadedSkill:
         limit = self._setup["result_bytes"]
         # Encoding one vast text only to measure it could cost the call its time or its memory.
         if (size := _least_size(answer.get("data"))) > limit:
-            return _too_large(f"at least {size:,}", limit, answer["run_ms"])
+            return _too_large(Message("at least {size:,}", size=size), limit, answer["run_ms"])
         body = to_json(answer)
         if len(body) > limit and answer.get("extra"):
-            answer["extra"] = {"left_out": f"The fields beside data would take the result over {limit:,} bytes."}
+            answer["extra"] = {
+                "left_out": Message("The fields beside data would take the result over {limit:,} bytes.", limit=limit)
+            }
             body = to_json(answer)
         if len(body) > limit and (size := len(body) - len(to_json({**answer, "data": 0})) + 1) > limit:
             return _too_large(f"{size:,}", limit, answer["run_ms"])
@@ -192,7 +197,12 @@ def _least_size(data: Any) -> int:
 
 
 def _too_large(size: str, limit: int, run_ms: float) -> bytes:
-    message = f"The result is {size} bytes, and the limit is {limit:,} bytes ({limit / 2**20:.3g} MiB)."
+    message = Message(
+        "The result is {size} bytes, and the limit is {limit:,} bytes ({mebibytes:.3g} MiB).",
+        size=size,
+        limit=limit,
+        mebibytes=limit / 2**20,
+    )
     return to_json({"ending": "too_large", "message": message, "run_ms": run_ms})
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping, MappingView, Set
 from enum import Enum
 
 from skillapp.execution.worker.attachments import Attachments, Unattachable
+from skillapp.execution.worker.message import Message
 from skillapp.sdk.file import File
 
 TYPE_CHECKING = False
@@ -28,7 +29,11 @@ class NotJson(Exception):
 
     def __str__(self) -> str:
         field = "".join(reversed(self.steps)).removeprefix(".")[:200]
-        return f'Field "{field}" of the result {self.reason}.' if field else f"The result {self.reason}."
+        return (
+            Message('Field "{field}" of the result {reason}.', field=field, reason=self.reason)
+            if field
+            else Message("The result {reason}.", reason=self.reason)
+        )
 
 
 def to_plain(value: Any, depth: int, files: Attachments | None = None) -> Any:
@@ -39,7 +44,7 @@ def to_plain(value: Any, depth: int, files: Attachments | None = None) -> Any:
     if kind is int or kind is float:
         return _number(value)
     if depth < 0:
-        raise NotJson("is nested too deeply, or holds itself")
+        raise NotJson(Message("is nested too deeply, or holds itself"))
     if kind is dict:
         return _object(value, depth, files)
     if kind is list:
@@ -85,9 +90,9 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 
 def _number(value: float) -> float:
     if value != value or value in (INFINITY, -INFINITY):
-        raise NotJson(f"is {value}, which JSON cannot hold")
+        raise NotJson(Message("is {value}, which JSON cannot hold", value=value))
     if not -LARGEST_INTEGER < value < LARGEST_INTEGER:
-        raise NotJson("is a number of over 4,000 digits")
+        raise NotJson(Message("is a number of over 4,000 digits"))
     return value
 
 
@@ -96,7 +101,7 @@ def _object(value: dict[Any, Any], depth: int, files: Attachments | None) -> dic
     for key, item in value.items():
         name = key if type(key) is str else _key(key)
         if name in plain:
-            raise NotJson(f"has two keys that both read {name!r}")
+            raise NotJson(Message("has two keys that both read {name!r}", name=name))
         try:
             plain[name] = to_plain(item, depth - 1, files)
         except NotJson as error:
@@ -119,7 +124,7 @@ def _array(value: list[Any], depth: int, files: Attachments | None) -> list[Any]
 def _key(key: Any) -> str:
     plain = to_plain(key, 1)
     if isinstance(plain, list | dict):
-        raise NotJson(f"has a key of type {type(key).__name__}, which JSON cannot hold")
+        raise NotJson(Message("has a key of type {name}, which JSON cannot hold", name=type(key).__name__))
     return plain if isinstance(plain, str) else sys.modules["json"].dumps(plain)
 
 
@@ -155,7 +160,7 @@ def _from_library(value: Any) -> Any:
         _is_a(value, "datetime", "timedelta") or type(value).__module__.startswith("pydantic")
     ):
         return sys.modules["pydantic"].TypeAdapter(type(value)).dump_python(value, mode="json")
-    raise NotJson(f"has type {type(value).__name__}, which JSON cannot hold")
+    raise NotJson(Message("has type {name}, which JSON cannot hold", name=type(value).__name__))
 
 
 def _is_a(value: Any, module: str, *classes: str) -> bool:

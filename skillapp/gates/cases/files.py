@@ -7,7 +7,7 @@ from typing import Any
 
 from skillapp.calllog.record import Outcome
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.gates.cases.expectations import Expectation
 from skillapp.spec.diagnostics import Diagnostics, Problem, Unloadable, did_you_mean, has_errors, shown
 from skillapp.spec.files import Files
@@ -152,7 +152,7 @@ def _section(raw: Any, path: str, key: str, diagnostics: Diagnostics, keys: tupl
         diagnostics.error(
             _under(path, name),
             reason,
-            did_you_mean(name, keys, 0.6) or Message("It may have {keys}.", keys=", ".join(keys)),
+            did_you_mean(name, keys, 0.6) or Message("It may have {keys}.", keys=comma_list(keys)),
         )
     return {_key(name): value for name, value in raw.items()} if keys else raw
 
@@ -175,7 +175,7 @@ def _expectation(raw: Any, path: str, diagnostics: Diagnostics) -> Expectation:
         diagnostics.error(
             f"{path}.outcome",
             Message("{word} is not an outcome.", word=shown(word)),
-            Message("Use one of {outcome}.", outcome=", ".join(Outcome)),
+            Message("Use one of {outcome}.", outcome=comma_list(Outcome)),
         )
     if outcome is None:
         outcome = Outcome.INVALID if fields or code == "INVALID_ARGUMENTS" else None if code else Outcome.OK

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from skillapp.calllog.record import Outcome
 from skillapp.calls.waiting.approval import APPROVAL_REQUIRED, lacked_approval
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.gates.cases.automatic import example_cases, ordinary_calls, without_each_required
 from skillapp.gates.cases.expectations import Envelope, described
 from skillapp.gates.cases.files import Case
@@ -106,7 +106,7 @@ class _Run:
                 if "SKILL_ERROR" in undeclared
                 else Message("List each under `exceptions`.")
             )
-            message = joined(Message("It answered with {codes}.", codes=", ".join(undeclared)), fix)
+            message = joined(Message("It answered with {codes}.", codes=comma_list(undeclared)), fix)
             return Result(name=name, status="failed", message=message, call_id=own[undeclared[0]]["call_id"])
         return Result(name=name, status="passed")
 

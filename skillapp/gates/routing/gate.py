@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.discovery.context.selection import IN_FULL
 from skillapp.gates.context import GateContext
 from skillapp.gates.report import Report, Result, Status
@@ -55,7 +55,7 @@ def _report(context: GateContext) -> Report:
 
 def _ranked(spec: SkillSpec, rank: "ExampleRank") -> Result:
     place = f"examples.{[example.user for example in spec.examples].index(rank.request)}"
-    ahead = ", ".join(rank.ahead)
+    ahead = comma_list(rank.ahead)
     if rank.rank:
         said = (
             Message("It is ranked {rank}, behind {ahead}.", rank=rank.rank, ahead=ahead)

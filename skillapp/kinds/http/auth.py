@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from time import monotonic
 from urllib.parse import quote
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Job, Reply
 from skillapp.execution.network_guard import Proxy
 from skillapp.kinds.http.request import Unsendable, fill, fill_url
@@ -60,10 +61,12 @@ class Authorizer:
             except Unsendable as error:
                 return error.reply
             except TimeoutError:
-                return Reply(Ending.UNREACHABLE, message="The token endpoint did not answer in time.")
+                return Reply(Ending.UNREACHABLE, message=Message("The token endpoint did not answer in time."))
             job.hide(credential)
             if job.too_late():
-                return Reply(Ending.NOT_STARTED, message="The call's time ran out while it waited for a token.")
+                return Reply(
+                    Ending.NOT_STARTED, message=Message("The call's time ran out while it waited for a token.")
+                )
             reply = await send(_header(auth, credential))
             if refused or auth.type == "basic" or not reply.unauthorized:
                 return reply

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.kinds.http.target import MEDIA_TYPES, PLACEHOLDER, HttpTarget, Layout, Placement, is_json, media_type
 from skillapp.kinds.remote import (
     CONTROL,
@@ -134,7 +134,7 @@ def _keyword_faults(layout: Layout, name: str, placement: Placement) -> Iterator
         yield f"parameters.{name}.{keyword}", reason, Message("Remove it, or change the place or http.body.")
     if placement.style and "style" in usable and placement.style not in _STYLES[place]:
         reason = Message('The style "{style}" does not fit where "{name}" is sent.', style=placement.style, name=name)
-        yield f"parameters.{name}.style", reason, Message("Choose from {names}.", names=", ".join(_STYLES[place]))
+        yield f"parameters.{name}.style", reason, Message("Choose from {names}.", names=comma_list(_STYLES[place]))
     content_type = placement.content_type if "content_type" in usable else None
     if content_type and not (content_type.isprintable() if place == "multipart" else is_json(content_type)):
         reason = Message('Parameter "{name}" cannot be sent as {type!r}.', name=name, type=content_type)

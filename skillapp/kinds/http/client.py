@@ -8,6 +8,7 @@ from typing import Any
 import httpx2
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Job, Reply
 from skillapp.execution.http_client import (
     USER_AGENT,
@@ -44,14 +45,21 @@ def broken_off(error: BaseException, *, sent: bool) -> Reply:
     if isinstance(error, Barred):
         return Reply(Ending.NOT_STARTED, message=str(error))
     if isinstance(error, UnreadableBody):
-        return Reply(Ending.INVALID_RESULT, message=f"The service's reply cannot be read: {error}.")
+        return Reply(
+            Ending.INVALID_RESULT, message=Message("The service's reply cannot be read: {error}.", error=error)
+        )
     if isinstance(error, httpx2.ProxyError):
-        return Reply(Ending.UNREACHABLE, message=f"The outgoing proxy did not connect to the service: {error}.")
+        return Reply(
+            Ending.UNREACHABLE,
+            message=Message("The outgoing proxy did not connect to the service: {error}.", error=error),
+        )
     if not sent:
-        return Reply(Ending.UNREACHABLE, message="No connection to the service could be made.", detail=detail)
+        return Reply(Ending.UNREACHABLE, message=Message("No connection to the service could be made."), detail=detail)
     if isinstance(error, TimeoutError):
-        return Reply(Ending.TIMED_OUT, message="The service did not answer in time.")
-    return Reply(Ending.CRASHED, message="The connection broke before the service had answered.", detail=detail)
+        return Reply(Ending.TIMED_OUT, message=Message("The service did not answer in time."))
+    return Reply(
+        Ending.CRASHED, message=Message("The connection broke before the service had answered."), detail=detail
+    )
 
 
 class Connections:

@@ -10,6 +10,7 @@ from oauthlib.oauth2 import BackendApplicationClient, OAuth2Error
 from oauthlib.oauth2.rfc6749.parameters import parse_token_response
 
 from skillapp.config.limits import KIB
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.execution.http_client import USER_AGENT, guarded_transport, read_capped, require_allowed
 from skillapp.execution.network_guard import Barred, Proxy
@@ -32,9 +33,11 @@ async def fetch_token(grant: "Grant", allowed_hosts: Sequence[str], proxy: Proxy
             response = await transport.handle_async_request(request)
             body = await read_capped(response, _LONGEST_REPLY)
     except Barred as error:
-        raise Unsendable(Reply(Ending.NOT_STARTED, message=f"No token was asked for: {error}")) from None
+        raise Unsendable(
+            Reply(Ending.NOT_STARTED, message=Message("No token was asked for: {error}", error=error))
+        ) from None
     except Exception as error:
-        raise _no_token("gave no whole answer", f"{type(error).__name__}: {error}".rstrip(": ")) from None
+        raise _no_token(Message("gave no whole answer"), f"{type(error).__name__}: {error}".rstrip(": ")) from None
     return _read_token(response.status_code, body.decode(errors="replace"))
 
 
@@ -58,15 +61,22 @@ def _read_token(status: int, text: str) -> tuple[str, float | None]:
         token = parse_token_response(text)
         value, lifetime = token["access_token"], float(token.get("expires_in") or 0)
     except OAuth2Error as error:
-        said = "no token" if error.error == "missing_token" else f'the error "{shortened(str(error.error))}"'
-        raise _no_token(f"answered with status {status} and {said}", shortened(str(error.description), 500)) from None
+        said = (
+            Message("no token")
+            if error.error == "missing_token"
+            else Message('the error "{error}"', error=shortened(str(error.error)))
+        )
+        raise _no_token(
+            Message("answered with status {status} and {said}", status=status, said=said),
+            shortened(str(error.description), 500),
+        ) from None
     except (ValueError, TypeError, AttributeError, RecursionError):
         value, lifetime = None, 0
     if not (200 <= status < 300 and isinstance(value, str) and value.strip() and value.isprintable()):
-        raise _no_token(f"answered with status {status} and no token that can be used", "")
+        raise _no_token(Message("answered with status {status} and no token that can be used", status=status), "")
     return value.strip(), lifetime if lifetime > 0 else None
 
 
 def _no_token(what: str, detail: str) -> Unsendable:
-    message = f"The token endpoint {what}, so the service was not called."
+    message = Message("The token endpoint {what}, so the service was not called.", what=what)
     return Unsendable(Reply(Ending.UNREACHABLE, message=message, detail=detail))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+from skillapp.config.message import Message, joined
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.kinds.http import styles
 from skillapp.kinds.http.styles import Unwritable, as_text, named_pairs, percent_encoded
@@ -71,7 +72,7 @@ class _Builder:
         filled = PLACEHOLDER.sub(lambda found: self._path_text(found[1]), segment)
         # Many servers decode %2F before they route, and would then step out of the path.
         if names and (dots := {".", ".."}.intersection(unquote(filled).split("/"))):
-            raise _bad_argument(names[0], f'goes into a URL\'s path, so it cannot be "{max(dots)}".')
+            raise _bad_argument(names[0], Message('goes into a URL\'s path, so it cannot be "{dots}".', dots=max(dots)))
         return filled
 
     def _path_text(self, name: str) -> str:
@@ -80,8 +81,14 @@ class _Builder:
             value = as_text(value)
         plain = "" if value is None else "".join(styles.texts_of(value, placement))
         if not plain or "\\" in plain or CONTROL.search(plain) or ("/" in plain and not placement.allow_slash):
-            barred = "backslash" if placement.allow_slash else "slash"
-            raise _bad_argument(name, f"goes into a URL's path: it cannot be empty or hold a {barred} or newline.")
+            if placement.allow_slash:
+                raise _bad_argument(
+                    name, Message("goes into a URL's path: it cannot be empty or hold a backslash or newline.")
+                )
+            raise _bad_argument(
+                name,
+                Message("goes into a URL's path: it cannot be empty or hold a slash or newline."),
+            )
         with _writing(name):
             return self._fitted(name, styles.path_text(placement.sent_as or name, value, placement))
 
@@ -142,12 +149,17 @@ class _Builder:
     def _require_own(self, name: str, key: str, place: str) -> None:
         """An object's member or an undeclared argument must not pose as another parameter, such as the user's id."""
         if self._layout.owners.get((place, key), name) != name:
-            raise _bad_argument(name, f'would be sent as "{key}", which is another parameter\'s name.')
+            raise _bad_argument(name, Message('would be sent as "{key}", which is another parameter\'s name.', key=key))
 
     def _fitted(self, name: str, text: str) -> str:
         self._room_in_url -= len(text)
         if self._room_in_url < 0:
-            raise _bad_argument(name, f"takes the arguments over {_LONGEST_TARGET:,} characters of URL.")
+            raise _bad_argument(
+                name,
+                Message(
+                    "takes the arguments over {longest_target:,} characters of URL.", longest_target=_LONGEST_TARGET
+                ),
+            )
         return text
 
     def _body(self) -> tuple[str, bytes | None]:
@@ -155,7 +167,9 @@ class _Builder:
         fields = [(name, value, placement) for name, value, placement in self._given if placement.place == "body"]
         if whole := self._layout.whole_body:
             if stray := [name for name, _, _ in fields if name != whole]:
-                raise _bad_argument(stray[0], f"has no place in the request, since {whole} is the whole body.")
+                raise _bad_argument(
+                    stray[0], Message("has no place in the request, since {whole} is the whole body.", whole=whole)
+                )
             return self._whole_body(whole) if whole in self._arguments else ("", None)
         if not (fields or self._target.sends_body):
             return "", None
@@ -177,7 +191,7 @@ class _Builder:
             if encoding == "text":
                 return MEDIA_TYPES["text"], _content(value, placement)
             if not isinstance(value, dict):
-                raise Unwritable("is sent as a form, so it must be an object.")
+                raise Unwritable(Message("is sent as a form, so it must be an object."))
             if encoding == "multipart":
                 return _multipart([(key, member, _FIELD) for key, member in value.items()])
             nested = placement if placement.style == "deepObject" else _FIELD
@@ -223,12 +237,17 @@ def _content(value: Any, placement: Placement) -> bytes:
     try:
         return base64.b64decode("".join(as_text(value).split()).encode(), validate=True)
     except binascii.Error:
-        raise Unwritable("is a file's content, so it must be base64.") from None
+        raise Unwritable(Message("is a file's content, so it must be base64.")) from None
 
 
 def _one_line(text: str) -> str:
     if CONTROL.search(text) or len(text.encode()) > _LONGEST_HEADER:
-        raise Unwritable(f"goes into a header: it cannot hold a line break, or be over {_LONGEST_HEADER:,} bytes.")
+        raise Unwritable(
+            Message(
+                "goes into a header: it cannot hold a line break, or be over {longest_header:,} bytes.",
+                longest_header=_LONGEST_HEADER,
+            )
+        )
     return text
 
 
@@ -237,13 +256,13 @@ def _writing(name: str) -> Iterator[None]:
     try:
         yield
     except UnicodeEncodeError:
-        raise _bad_argument(name, "holds half of a surrogate pair, which a request cannot carry.") from None
+        raise _bad_argument(name, Message("holds half of a surrogate pair, which a request cannot carry.")) from None
     except Unwritable as error:
         raise _bad_argument(name, str(error)) from None
 
 
 def _bad_argument(name: str, fault: str) -> Unsendable:
-    message = f"{name} {fault}"
+    message = joined(name, fault)
     fields = [{"field": name, "kind": "unsendable", "message": message}]
     return Unsendable(Reply(Ending.FAILED, message=message, fields=fields))
 
@@ -256,10 +275,18 @@ def fill(text: str, environment: Mapping[str, str], caller: Mapping[str, str] | 
         if kind and name in environment:
             return environment[name].strip()
         if kind:
-            raise _not_ready(f"The {'secret' if kind == 'secrets' else 'variable'} {name} is not set.")
+            raise _not_ready(
+                Message("The secret {name} is not set.", name=name)
+                if kind == "secrets"
+                else Message("The variable {name} is not set.", name=name)
+            )
         if caller and key in caller:
             return caller[key]
-        raise Unsendable(Reply(Ending.NOT_STARTED, message=f"{found[0]} has a value only in an end user's call."))
+        raise Unsendable(
+            Reply(
+                Ending.NOT_STARTED, message=Message("{found} has a value only in an end user's call.", found=found[0])
+            )
+        )
 
     return _ANY_REFERENCE.sub(value_of, text)
 
@@ -273,14 +300,18 @@ def fill_headers(
 def _encoded(filled: Mapping[str, str]) -> dict[bytes, bytes]:
     for name, value in filled.items():
         if CONTROL.search(value.strip()):
-            raise _not_ready(f"A secret or variable in the header {name} holds a line break or a control character.")
+            raise _not_ready(
+                Message(
+                    "A secret or variable in the header {name} holds a line break or a control character.", name=name
+                )
+            )
     return {name.lower().encode(): value.strip().encode() for name, value in filled.items()}
 
 
 def fill_url(template: str, environment: Mapping[str, str]) -> str:
     url = fill(template, environment)
     if reason := url_fault(url, template):
-        raise _not_ready(f"With its variables filled in, {reason}")
+        raise _not_ready(Message("With its variables filled in, {reason}", reason=reason))
     return url
 
 
@@ -293,4 +324,6 @@ def shown_url(template: str, environment: Mapping[str, str]) -> str:
 
 
 def _not_ready(message: str) -> Unsendable:
-    return Unsendable(Reply(Ending.NOT_STARTED, message=message, hint="An operator must set it in the console."))
+    return Unsendable(
+        Reply(Ending.NOT_STARTED, message=message, hint=Message("An operator must set it in the console."))
+    )

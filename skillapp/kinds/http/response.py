@@ -5,19 +5,20 @@ import math
 import time
 from collections.abc import Mapping
 from datetime import UTC
-from email.message import Message
+from email.message import Message as MimeHeaders
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import webencodings
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Reply
 from skillapp.execution.worker.results import read_result
 from skillapp.spec.schema.formatting import shortened
 
 _TRY_AGAIN = frozenset({408, 425, 429, 503})
-_MISCONFIGURED = {401: "credentials", 405: "method", 415: "content type"}
+_MISCONFIGURED = {401: Message("credentials"), 405: Message("method"), 415: Message("content type")}
 _EXCERPT = 1000
 _LONGEST_BODY = 2000
 
@@ -34,17 +35,21 @@ def read_headers(headers: Mapping[str, str]) -> Reply:
 
 
 def read_failure(status: int, headers: Mapping[str, str], body: bytes) -> Reply:
-    said = f"The service answered with status {status}"
+    said = Message("The service answered with status {status}", status=status)
     text = _readable_text(headers.get("content-type", ""), body)
     detail = f"HTTP {status}\n{shortened(text, _EXCERPT)}".strip()
     if status < 400:
         detail = f"HTTP {status}\nLocation: {headers.get('location', '')}"
-        return Reply(Ending.CRASHED, message=f"{said}, a redirect. Redirects are not followed.", detail=detail)
+        return Reply(
+            Ending.CRASHED, message=Message("{said}, a redirect. Redirects are not followed.", said=said), detail=detail
+        )
     if status in _MISCONFIGURED:
-        message = f"{said}: it does not accept the skill's {_MISCONFIGURED[status]}."
+        message = Message("{said}: it does not accept the skill's {part}.", said=said, part=_MISCONFIGURED[status])
         return Reply(Ending.UNREACHABLE, message=message, detail=detail, unauthorized=status == 401)
     if status == 407:
-        return Reply(Ending.UNREACHABLE, message=f"{said}: a proxy wants other credentials.", detail=detail)
+        return Reply(
+            Ending.UNREACHABLE, message=Message("{said}: a proxy wants other credentials.", said=said), detail=detail
+        )
     document = _json_or_text(text)
     reply = _own_error(document if isinstance(document, dict) else {})
     if status < 500:
@@ -84,8 +89,10 @@ def read_value(value: Any, limits: Limits, *, modelled: bool = False) -> Reply:
 def too_large(limits: Limits) -> Reply:
     return Reply(
         Ending.TOO_LARGE,
-        message=f"The service's reply is over the limit of {limits.result_bytes:,} bytes.",
-        hint="Ask for less at a time.",
+        message=Message(
+            "The service's reply is over the limit of {result_bytes:,} bytes.", result_bytes=limits.result_bytes
+        ),
+        hint=Message("Ask for less at a time."),
     )
 
 
@@ -94,15 +101,19 @@ def _read_success(content_type: str, body: bytes, limits: Limits) -> Reply:
     try:
         text = _decoded(body, label, "strict") if body else ""
     except (LookupError, ValueError) as error:
-        cause = "is not a known one" if isinstance(error, LookupError) else "does not fit its bytes"
-        said = f'is labelled with the charset "{shortened(label)}", which {cause}' if label else "is not UTF-8 text"
+        cause = Message("is not a known one") if isinstance(error, LookupError) else Message("does not fit its bytes")
+        said = (
+            Message('is labelled with the charset "{label}", which {cause}', label=shortened(label), cause=cause)
+            if label
+            else Message("is not UTF-8 text")
+        )
         return _unreadable(f"({kind}) {said}", error, _readable_text(content_type, body))
     if not kind.endswith(("/json", "+json")):
         return Reply(Ending.ANSWERED, text or None)
     try:
         document = json.loads(text) if text.strip() else None
     except (ValueError, RecursionError) as error:
-        return _unreadable(f"({kind}) is not valid JSON", error, text)
+        return _unreadable(Message("({kind}) is not valid JSON", kind=kind), error, text)
     reply = read_value(document, limits)
     if reply.ending is Ending.FAILED:
         _add_body(reply, document)
@@ -111,11 +122,11 @@ def _read_success(content_type: str, body: bytes, limits: Limits) -> Reply:
 
 def _unreadable(fault: str, error: Exception, text: str) -> Reply:
     detail = f"{error}\n{shortened(text, _EXCERPT)}"
-    return Reply(Ending.INVALID_RESULT, message=f"The service's reply {fault}.", detail=detail)
+    return Reply(Ending.INVALID_RESULT, message=Message("The service's reply {fault}.", fault=fault), detail=detail)
 
 
 def _media_type(content_type: str) -> tuple[str, str]:
-    header = Message()
+    header = MimeHeaders()
     header["content-type"] = content_type
     return header.get_content_type(), header.get_content_charset("")
 

@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Code, Ending, Job, Reply
 from skillapp.kinds.http.auth import Authorizer
 from skillapp.kinds.http.load_balancer import Balancer, Instance, Share
@@ -38,7 +39,9 @@ class HttpRunner:
             opened = await asyncio.to_thread(_open_connections, self._limits)
             self._connections = self._connections or opened
             if job.too_late():
-                return Reply(Ending.NOT_STARTED, message="The console was still starting when the call's time ran out.")
+                return Reply(
+                    Ending.NOT_STARTED, message=Message("The console was still starting when the call's time ran out.")
+                )
         try:
             outbound = build_request(layout, job.arguments, job.environment, job.caller)
             urls = [fill_url(url, job.environment) for url in target.instances]
@@ -150,7 +153,7 @@ class _Attempt:
                 self._won(sending)
                 return reply
             # Pages show this reason unmasked, so it is never the service's own text, which may quote a secret.
-            reason = "It asked to be tried again later." if reply.ending is Ending.FAILED else reply.message
+            reason = Message("It asked to be tried again later.") if reply.ending is Ending.FAILED else reply.message
             sending.instance.failed(monotonic(), reason, reply.retry_after)
             failures.append((sent, reply))
             self._notes.append(f"{reply.instance}: {reply.message}")
@@ -167,7 +170,9 @@ class _Attempt:
         self._balancer.answered_in(now - winner.began)
         for other in self._running.values():
             if other.began < winner.began:
-                reason = f"No answer after {now - other.began:.2f} s, when another instance had answered."
+                reason = Message(
+                    "No answer after {seconds:.2f} s, when another instance had answered.", seconds=now - other.began
+                )
                 other.instance.failed(now, reason)
                 self._notes.append(f"{other.instance.name}: {reason}")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
+from skillapp.config.message import Message
 from skillapp.kinds.http.target import Placement
 
 Escape = Callable[[str], str]
@@ -99,7 +100,9 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 def _require_without(delimiter: str, items: list[str]) -> None:
     if any(delimiter in item for item in items):
-        raise Unwritable(f'is sent with "{delimiter}" between its items, so no item can hold that.')
+        raise Unwritable(
+            Message('is sent with "{delimiter}" between its items, so no item can hold that.', delimiter=delimiter)
+        )
 
 
 def _as_json(value: Any) -> str:

@@ -12,6 +12,7 @@ from mcp import Client, MCPError
 from mcp.types import CONNECTION_CLOSED
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Job, Reply
 from skillapp.execution.http_client import tls_context
 from skillapp.kinds.http.client import broken_off
@@ -50,10 +51,12 @@ class McpClient:
         except SessionFailed as failure:
             return failure.reply
         if result is None:
-            return Reply(Ending.NOT_STARTED, message="The call's time ran out while its MCP session was being opened.")
+            return Reply(
+                Ending.NOT_STARTED, message=Message("The call's time ran out while its MCP session was being opened.")
+            )
         reply = await read_remote_result(result, job, self._limits, deadline - loop.time())
         if result.get("isError") and await self._is_gone(endpoint, tool, reply.message, deadline - loop.time()):
-            message = f"The MCP server no longer offers the tool {tool}."
+            message = Message("The MCP server no longer offers the tool {tool}.", tool=tool)
             return Reply(Ending.UNREACHABLE, message=message, hint=REFRESH, detail=reply.message)
         return reply
 
@@ -95,7 +98,7 @@ class McpClient:
         try:
             session = self._sessions.borrow(exchange)
         except httpx2.InvalidURL as error:
-            raise SessionFailed(broken_off(error, sent=False), "Check the URL.") from error
+            raise SessionFailed(broken_off(error, sent=False), Message("Check the URL.")) from error
         token = current_exchange.set(exchange)
         try:
             return await session.run(work, exchange.deadline)

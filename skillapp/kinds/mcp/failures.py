@@ -19,7 +19,7 @@ from skillapp.kinds.mcp.sessions import Session
 from skillapp.kinds.mcp.transport import Exchange
 from skillapp.spec.schema.formatting import shortened
 
-REFRESH = "An author should refresh the import."
+REFRESH = Message("An author should refresh the import.")
 _CHECK_URL = Message("Check the URL. The server must speak Streamable HTTP, often at /mcp, or SSE, often at /sse.")
 _SEND_TOKEN = Message(
     "Keep a token as a secret, and send it in a header such as Authorization: Bearer ${{secrets.NAME}}."
@@ -96,7 +96,9 @@ def _during_the_call(error: BaseException, exchange: Exchange) -> Reply:
     said = shortened(str(error), 1000)
     if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
         # The arguments passed the skill's schema, so the tool has changed or gone: the skill's fault.
-        return Reply(Ending.CRASHED, message=f"The MCP server rejected the call: {said}", hint=REFRESH)
+        return Reply(
+            Ending.CRASHED, message=Message("The MCP server rejected the call: {said}", said=said), hint=REFRESH
+        )
     if 300 <= exchange.status < 400:
         return Reply(Ending.CRASHED, message=_refused(exchange).reply.message)
     if exchange.status >= 400:
@@ -106,8 +108,8 @@ def _during_the_call(error: BaseException, exchange: Exchange) -> Reply:
             reply.ending, reply.code = Ending.CRASHED, ""
         return reply
     if isinstance(error, MCPError) and error.code not in _MADE_BY_THE_SDK:
-        return Reply(Ending.CRASHED, message=f"The MCP server answered with an error: {said}")
-    return Reply(Ending.CRASHED, message="The MCP server did not give a usable answer.")
+        return Reply(Ending.CRASHED, message=Message("The MCP server answered with an error: {said}", said=said))
+    return Reply(Ending.CRASHED, message=Message("The MCP server did not give a usable answer."))
 
 
 def _before_the_call(error: BaseException, exchange: Exchange) -> SessionFailed:
@@ -153,7 +155,7 @@ def _no_response(error: BaseException) -> SessionFailed:
     if isinstance(error, _HUNG_UP):
         way_out = Message("Check the port. If the server expects TLS there, begin the URL with https://.")
         return _failed(Message("The MCP server closed the connection without an answer."), way_out, misaddressed=True)
-    if "could not be resolved" in str(error):
+    if Message("could not be resolved") in str(error):
         return _failed(Message("The MCP server's host name could not be resolved."), Message("Check its spelling."))
     way_out = Message("Check the host and the port, and that the console's machine can reach them.")
     return _failed(Message("No connection to the MCP server could be made."), way_out, misaddressed=True)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Job, Reply
 from skillapp.execution.file_intake import with_attached_files
 from skillapp.execution.worker.attachments import Attachments
@@ -27,7 +28,7 @@ async def read_remote_result(result: dict[str, Any], job: Job, limits: Limits, s
     except NotJson as error:
         return Reply(Ending(error.ending), message=str(error))
     except RecursionError:
-        return Reply(Ending.INVALID_RESULT, message="The result is nested too deeply.")
+        return Reply(Ending.INVALID_RESULT, message=Message("The result is nested too deeply."))
     reply = read_tool_result(marked, limits, whole=spec.whole_results)
     return await with_attached_files(reply, attached, job, deadline, limits)
 
@@ -36,7 +37,7 @@ def read_tool_result(result: dict[str, Any], limits: Limits, *, whole: bool) -> 
     """Without `whole`, a result with `success: false` is a failure although the server did not call it one."""
     structured, parts = result.get("structuredContent"), result.get("content")
     if not isinstance(parts, list) and (parts is not None or structured is None):
-        return Reply(Ending.INVALID_RESULT, message="The MCP server's result has no list as its `content`.")
+        return Reply(Ending.INVALID_RESULT, message=Message("The MCP server's result has no list as its `content`."))
     parts = parts or []
     texts = [text for text in map(_text_of, parts) if text is not None]
     if result.get("isError"):

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from skillapp.config.limits import Limits
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Ending, Job, Reply
 from skillapp.kinds.http.auth import Authorizer, Headers
 from skillapp.kinds.http.request import Unsendable, fill_headers, fill_url, shown_url
@@ -34,7 +35,9 @@ class McpRunner:
             opened = await asyncio.to_thread(_open_client, self._limits)
             self._client = self._client or opened
             if job.too_late():
-                return Reply(Ending.NOT_STARTED, message="The console was still starting when the call's time ran out.")
+                return Reply(
+                    Ending.NOT_STARTED, message=Message("The console was still starting when the call's time ran out.")
+                )
         client = self._client
 
         async def send(token: Headers) -> Reply:

@@ -19,6 +19,7 @@ from mcp.types import (
     PROTOCOL_VERSION_META_KEY,
 )
 
+from skillapp.config.message import Message
 from skillapp.execution.attempt import Job
 from skillapp.execution.http_client import USER_AGENT
 from skillapp.kinds.mcp.progress import Relay
@@ -66,11 +67,11 @@ async def post_call(wire: Wire, url: httpx2.URL, revision: str, tool: str, job: 
             raise Unfinished() if code == HEADER_MISMATCH else MCPError(code, message)
         case {"result": {"resultType": "input_required"} as result}:
             if result.get("inputRequests") or not isinstance(result.get("requestState"), str):
-                raise MCPError(INVALID_REQUEST, "The tool asks for input, which the console does not give.")
+                raise MCPError(INVALID_REQUEST, Message("The tool asks for input, which the console does not give."))
             raise Unfinished(result["requestState"])
         case {"result": dict(result)} if response.is_success and result.get("resultType", "complete") == "complete":
             return result
-    raise MCPError(PARSE_ERROR, "The reply is neither a result nor an error.")
+    raise MCPError(PARSE_ERROR, Message("The reply is neither a result nor an error."))
 
 
 async def _read_answer(response: httpx2.Response, relay: Relay) -> Any:
@@ -84,4 +85,4 @@ async def _read_answer(response: httpx2.Response, relay: Relay) -> Any:
                 await relay.report(done, report.get("total"), report.get("message"))
             case _ if "method" not in message:
                 return message
-    raise MCPError(CONNECTION_CLOSED, "The stream ended without an answer.")
+    raise MCPError(CONNECTION_CLOSED, Message("The stream ended without an answer."))

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.kinds.python.function_syntax import Marked, Source
 from skillapp.kinds.python.syntax import registered_classes
 from skillapp.spec.diagnostics import Problem, Unloadable, did_you_mean, unloadable
@@ -144,7 +144,7 @@ class FunctionFinder:
         file.functions = [each for each in public if each.is_typed_and_documented or each in listed]
         taken = {each.node.name for each in file.functions}
         if left := [each.node for each in public if each.node.name not in taken]:
-            names = ", ".join(node.name for node in left[:10]) + (", …" if left[10:] else "")
+            names = comma_list([node.name for node in left[:10]] + ["…"] * (len(left) > 10))
             reason = Message("Functions that lack a docstring or a type are not skills: {names}.", names=names)
             file.warnings.append(Problem("warning", reason, path, left[0].lineno))
 

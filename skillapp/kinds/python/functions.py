@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.kinds.python.frameworks import missing_frameworks
 from skillapp.kinds.python.function_files import FunctionFile, FunctionFinder
 from skillapp.kinds.python.function_syntax import Marked
@@ -121,7 +121,7 @@ class _FileReader:
             if bundle.requirements or not (missing := missing_frameworks(bundle.files)):
                 return bundle
             reason = Message(
-                "The file lists no packages, so it gets the newest of these: {packages}.", packages=", ".join(missing)
+                "The file lists no packages, so it gets the newest of these: {packages}.", packages=comma_list(missing)
             )
             fix = Message("Pin the version in a requirements.txt, a pyproject.toml or a PEP 723 header.")
             self._file.warnings.append(Problem("warning", reason, self.path, fix=fix))

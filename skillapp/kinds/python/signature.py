@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.spec.diagnostics import Problem
 from skillapp.spec.model import Entry, Frozen, SkillSpec
 from skillapp.spec.schema.defaults import has_usable_default
@@ -155,4 +155,4 @@ def _given_keywords(
 
 
 def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+    return comma_list(f'"{name}"' for name in names)

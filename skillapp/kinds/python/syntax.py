@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Literal
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import unloadable
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -61,7 +61,7 @@ def handler_name(module: ast.Module, skill: str, file: str) -> str:
     if found := candidates or [name for name in usual if name in names]:
         return found[0]
     reason = (
-        Message("It has several public functions: {public}.", public=", ".join(public))
+        Message("It has several public functions: {public}.", public=comma_list(public))
         if public
         else Message("It has no public function.")
     )

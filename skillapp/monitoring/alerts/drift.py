@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.models.catalog import Version
 from skillapp.publishing.waiting import Review, Waiting
 from skillapp.spec.schema.formatting import shortened
@@ -29,8 +29,15 @@ def describe_drift(name: str, waiting: Sequence[Version], gone: Sequence[str]) -
     return Message("{summary}\n{diff}", summary=summary, diff="\n".join(lines)) if lines else summary
 
 
+def drift_lines(text: str) -> list[str]:
+    """Takes that text apart again. The sentence stays a message."""
+    if isinstance(text, Message) and "diff" in text.parameters:
+        return [text.parameters["summary"], *text.parameters["diff"].splitlines()]
+    return [text] if isinstance(text, Message) else text.splitlines()
+
+
 def _some(names: Sequence[str]) -> str:
-    return ", ".join([*names[:_MOST_NAMES], *["…"] * (len(names) > _MOST_NAMES)])
+    return comma_list([*names[:_MOST_NAMES], *["…"] * (len(names) > _MOST_NAMES)])
 
 
 def _same_start(one: str, other: str) -> int:

@@ -22,10 +22,11 @@ from skillapp.models.catalog import Skill
 from skillapp.models.review import Acknowledgement
 from skillapp.monitoring.alerts.conditions import Measure, RuleState
 from skillapp.monitoring.alerts.deliveries import queue
+from skillapp.monitoring.alerts.drift import drift_lines
 from skillapp.monitoring.alerts.notices import Notice, NoticeType
 from skillapp.monitoring.alerts.ownership import Owners, Teams, readable_teams
 from skillapp.monitoring.alerts.readings import Reading, read_rule
-from skillapp.monitoring.alerts.rules import add_source_rule, all_rules, channels_of
+from skillapp.monitoring.alerts.rules import add_source_rule, all_rules, channels_of, rule_title
 from skillapp.monitoring.alerts.silences import active_silences
 
 RECOVERY_DELAY = {RuleState.OK: timedelta(minutes=5), RuleState.UNKNOWN: timedelta(hours=1)}
@@ -173,10 +174,10 @@ def _end(alert: Alert, ending: str, now: datetime, owners: Owners, *, recovered:
 def _notice(alert: Alert, text: str) -> Notice:
     skill = Skill.objects.filter(name=alert.skill).first()
     owner = skill.owner or skill.author if skill else logged_settings(alert.skill).owner
-    said = text.splitlines() if alert.measure == Measure.SOURCE else [text]  # a diff has lines
+    said = drift_lines(text) if alert.measure == Measure.SOURCE else [text]
     lines = [*said, *([Message("Owner: {owner}", owner=owner)] if owner else [])]
     data = alert_data(alert) | {"owner": owner}
-    names = {"rule": alert.rule_name, "skill": alert.skill}
+    names = {"rule": rule_title(alert.rule_name), "skill": alert.skill}
     title = {
         "firing": Message("Firing: {rule} ({skill})", **names),
         "recovered": Message("Recovered: {rule} ({skill})", **names),

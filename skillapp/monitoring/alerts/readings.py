@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 from django.db.models import Q
 from django.urls import reverse
-from django.utils.formats import date_format
 
 from skillapp.access.teams import skills_of_teams
 from skillapp.calllog.periods import DAY, QUARTER, WEEK, Period
+from skillapp.config.dates import moment_text
 from skillapp.config.message import Message, joined
 from skillapp.health.advice import explain
 from skillapp.health.diagnosis import Cause, Symptom, cause_of
@@ -122,7 +122,7 @@ def _week_before(window: Period) -> Period:
 
 
 def _frequencies(rule: AlertRule, window: Period, firing: Mapping[str, Alert]) -> Iterator[tuple[str, Judgement]]:
-    measure, times = Measure(rule.measure), {"start": _start_of(window), "end": date_format(window.ends_at, "H:i")}
+    measure, times = Measure(rule.measure), {"start": _start_of(window), "end": f"{window.ends_at:%H:%M}"}
     earlier = _baselines(window) if measure is Measure.CALLS_CHANGE else []
     leading_up = [_week_before(period) for period in earlier]
     found = measures_by("skill", [window, *earlier, *leading_up], skills=_only(rule))
@@ -146,7 +146,7 @@ def _baselines(window: Period) -> list[Period]:
 
 
 def _start_of(window: Period) -> str:
-    return date_format(window.starts_at, "H:i T" if window.seconds < DAY / 2 else "M j, H:i T")
+    return f"{window.starts_at:%H:%M %Z}" if window.seconds < DAY / 2 else moment_text(window.starts_at, "%H:%M %Z")
 
 
 def _only(rule: AlertRule) -> list[str] | None:

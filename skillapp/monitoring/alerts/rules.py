@@ -33,18 +33,23 @@ class Defaults(NamedTuple):
 
 
 DEFAULTS = {
-    Measure.FAULT_RATE: Defaults("Calls are failing", 0.10, 15, 20),
-    Measure.SUCCESS_RATE: Defaults("Few calls succeed", 0.50, 60, 50),
-    Measure.PARAM_ERROR_RATE: Defaults("Arguments are wrong", 0.25, 60, 50),
-    Measure.FLAG_RATE: Defaults("Results look wrong", 0.25, 30, 20),
-    Measure.P95_MS: Defaults("Calls are slow", 10_000, 15, 20),
-    Measure.CALLS_CHANGE: Defaults("Traffic changed suddenly", 5, 30, 100),
-    Measure.CALLS_BELOW: Defaults("Too few calls", 1, 60, 1),
-    Measure.CALLS_ABOVE: Defaults("Too many calls", 100_000, 60, 1),
-    Measure.RELEASE: Defaults("A release is worse", 0, 15, 1),
-    Measure.SOURCE: Defaults("A source has changed", 0, 15, 1),
+    Measure.FAULT_RATE: Defaults(Message("Calls are failing"), 0.10, 15, 20),
+    Measure.SUCCESS_RATE: Defaults(Message("Few calls succeed"), 0.50, 60, 50),
+    Measure.PARAM_ERROR_RATE: Defaults(Message("Arguments are wrong"), 0.25, 60, 50),
+    Measure.FLAG_RATE: Defaults(Message("Results look wrong"), 0.25, 30, 20),
+    Measure.P95_MS: Defaults(Message("Calls are slow"), 10_000, 15, 20),
+    Measure.CALLS_CHANGE: Defaults(Message("Traffic changed suddenly"), 5, 30, 100),
+    Measure.CALLS_BELOW: Defaults(Message("Too few calls"), 1, 60, 1),
+    Measure.CALLS_ABOVE: Defaults(Message("Too many calls"), 100_000, 60, 1),
+    Measure.RELEASE: Defaults(Message("A release is worse"), 0, 15, 1),
+    Measure.SOURCE: Defaults(Message("A source has changed"), 0, 15, 1),
 }
 _BUILT_IN = [each for each in Measure if each not in (Measure.CALLS_BELOW, Measure.CALLS_ABOVE, Measure.SOURCE)]
+
+
+def rule_title(name: str) -> str:
+    """Returns a rule's name, as a message while it is still the one that the console gave it."""
+    return next((defaults.name for defaults in DEFAULTS.values() if defaults.name == name), name)
 
 
 class RuleTerms(BaseModel):
@@ -158,7 +163,8 @@ def delete_rule(id: int, *, actor: Actor, reason: str = "") -> None:
         change.team = authorize_change(rule, actor=actor)
         if rule.built_in:
             raise Conflict(
-                Message("The rule {name!r} is built in.", name=rule.name), hint=Message("Switch it off instead.")
+                Message("The rule {name!r} is built in.", name=rule_title(rule.name)),
+                hint=Message("Switch it off instead."),
             )
         change.before = _state(rule)
         rule.delete()

@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from skillapp.calllog.export import csv_rows
-from skillapp.config.message import Message, joined, translated
+from skillapp.config.message import Message, comma_list, joined, translated
 from skillapp.errors import Refusal
 from skillapp.health.formatting import count, latency, percent
 from skillapp.health.links import public_url
@@ -61,7 +61,7 @@ class FormattedCell:
     def _format(self, value: Value) -> str:
         if value is None:
             return _("no data")
-        return value if isinstance(value, str) else _FORMATTERS.get(self.column.unit, str)(value)
+        return translated(value if isinstance(value, str) else _FORMATTERS.get(self.column.unit, str)(value))
 
 
 def shown_rows(section: Section) -> list[list[FormattedCell]]:
@@ -151,7 +151,7 @@ def _as_csv(review: Review, only: str) -> bytes:
     if only and only not in tables:
         raise Refusal(
             Message("This review has no section {only!r}.", only=only[:60]),
-            hint=Message("Choose from {sections}.", sections=", ".join(tables)),
+            hint=Message("Choose from {sections}.", sections=comma_list(tables)),
         )
     start: dict[str, Value] = {"week": review.week.name}
     rows = [start | {"section": key} | row for key in ([only] if only else tables) for row in tables[key]]

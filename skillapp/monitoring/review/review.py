@@ -12,7 +12,7 @@ from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.calllog.feedback import LONGEST_NOTE
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import NotFound, Refusal
 from skillapp.health.concerns import mostly_fails
 from skillapp.health.formatting import count
@@ -68,7 +68,7 @@ class Review:
     @property
     def title(self) -> str:
         if self.scope.teams:
-            names = {"teams": ", ".join(self.scope.teams), "week": self.week.label}
+            names = {"teams": comma_list(self.scope.teams), "week": self.week.label}
             if self.week.under_way:
                 return Message("Weekly review of {teams}: {week}, so far", **names)
             return Message("Weekly review of {teams}: {week}", **names)

@@ -6,10 +6,10 @@ from datetime import date, timedelta
 
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.formats import date_format
 
 from skillapp.calllog.periods import Period
 from skillapp.calllog.timestamps import read_timestamp
+from skillapp.config.dates import day_text
 from skillapp.config.message import Message
 from skillapp.config.settings import read_settings
 from skillapp.errors import Refusal
@@ -47,7 +47,10 @@ class Week:
 
     @property
     def label(self) -> str:
-        return f"{date_format(self.monday, 'M j')} – {date_format(self.monday + timedelta(days=6), 'M j, Y')}"
+        sunday = self.monday + timedelta(days=6)
+        return Message(
+            "{monday} – {sunday}, {year}", monday=day_text(self.monday), sunday=day_text(sunday), year=sunday.year
+        )
 
     @property
     def path(self) -> str:

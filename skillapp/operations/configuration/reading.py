@@ -7,7 +7,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
+from skillapp.config.validation_errors import error_message
 from skillapp.errors import Refusal
 from skillapp.kinds.remote import Auth
 from skillapp.operations.configuration import model
@@ -130,7 +131,8 @@ def _cause(error: Mapping[str, Any]) -> str:
         return Message('This must be text. Write "" for none.')
     if kind.startswith("bool_"):
         return Message("This must be true or false.")
-    return str(error["msg"]).removeprefix("Value error, ").rstrip(".") + "."
+    reason = error_message(error)
+    return reason if reason.endswith(".") else Message("{reason}.", reason=reason)
 
 
 def _keys_of(owner: type[BaseModel]) -> list[str]:
@@ -138,4 +140,4 @@ def _keys_of(owner: type[BaseModel]) -> list[str]:
 
 
 def _choices(known: Sequence[str]) -> str:
-    return Message("Choose from {names}.", names=", ".join(known))
+    return Message("Choose from {names}.", names=comma_list(known))

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import OfTeam, allowed, authorize
 from skillapp.access.secrets import secret_trouble
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Forbidden, Refusal
 from skillapp.operations.configuration.model import Configuration
 from skillapp.operations.configuration.reading import refusal_for
@@ -163,7 +163,7 @@ class Reconciliation:
             raise refusal_for(self.diagnostics.problems, self._forbidden)
         warnings = [problem.message for problem in self.diagnostics.problems]
         if self.left_out:
-            names = ", ".join(self.left_out[:10]) + (", …" if self.left_out[10:] else "")
+            names = comma_list(self.left_out[:10] + ["…"] * (len(self.left_out) > 10))
             message = Message(
                 "Only the part of the team {team} counts, and not these: {names}. If all of the file is that team's,"
                 " begin it with `team: {team}`.",

@@ -16,7 +16,7 @@ from skillapp.catalog.lookup import get_skill, shown_version, version_numbers
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.catalog.validation import in_tree
 from skillapp.catalog.workflow_effects import with_current_effects
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Forbidden
 from skillapp.gates.routing.takeovers import CompetingInService
 from skillapp.kinds.registry import find_skills
@@ -197,7 +197,7 @@ def _not_one(found: list[Found]) -> list[Problem]:
     if not found:
         fix = Message("Add a function under @skill, SKILL.md or describe.yaml, or a class under @register_skill.")
         return [Problem("error", Message("These files describe no skill."), fix=fix)]
-    names = ", ".join(each.name for each in found[:5])
+    names = comma_list(each.name for each in found[:5])
     return [
         Problem(
             "error",

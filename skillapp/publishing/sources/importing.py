@@ -11,7 +11,7 @@ from skillapp.access.authorization import OfTeam, allowed, authorize
 from skillapp.catalog.dependents import stopping_warnings
 from skillapp.catalog.lifecycle import activate_version, retire_skill
 from skillapp.catalog.lookup import get_skill, shown_version
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Conflict, Forbidden, Refusal
 from skillapp.kinds.mcp.tools import DEFINITION
 from skillapp.models.catalog import Skill
@@ -284,15 +284,15 @@ def _settle_leftovers(
                 "Its tool is now imported as {name}. It stays in service until it is retired.", name=selected[tool]
             )
     causes = [
-        (gone, Message("The server no longer offers the tools behind {skills}.", skills=", ".join(gone))),
+        (gone, Message("The server no longer offers the tools behind {skills}.", skills=comma_list(gone))),
         (
             unselected,
             Message(
                 "The tools behind {skills} are no longer selected, though the server still offers them.",
-                skills=", ".join(unselected),
+                skills=comma_list(unselected),
             ),
         ),
-        (renamed, Message("The tools behind {skills} are imported under other names.", skills=", ".join(renamed))),
+        (renamed, Message("The tools behind {skills} are imported under other names.", skills=comma_list(renamed))),
     ]
     fix = "" if prune else Message("Their skills stay in service until a refresh with pruning retires them.")
     report.problems += [warning(cause, fix) for names, cause in sorted(causes) if names]

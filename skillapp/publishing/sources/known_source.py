@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from skillapp.config.message import Message, Text
+from skillapp.config.message import Message, Text, comma_list
 
 
 class ImportedSkill(BaseModel):
@@ -55,5 +55,5 @@ class KnownSource(BaseModel):
     @property
     def package_notes(self) -> list[str]:
         idle = [package for package in self.terms.get("packages", []) if package not in self.packages]
-        notes: list[str] = [Message("It runs {packages}.", packages=", ".join(self.packages))] if self.packages else []
-        return notes + ([Message("The last import installed {packages}.", packages=", ".join(idle))] if idle else [])
+        notes: list[str] = [Message("It runs {packages}.", packages=comma_list(self.packages))] if self.packages else []
+        return notes + ([Message("The last import installed {packages}.", packages=comma_list(idle))] if idle else [])

@@ -8,7 +8,7 @@ from skillapp.access.actor import Actor, Right
 from skillapp.catalog.lifecycle import activate_version, running_rollout
 from skillapp.catalog.lookup import get_skill, get_version
 from skillapp.catalog.second_person import SecondPersonRequired
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Conflict, Refusal
 from skillapp.kinds.mcp.local.source import LocalSource
 from skillapp.models.catalog import Skill, Version
@@ -47,7 +47,7 @@ def serve_new_folders(report: ImportReport, *, actor: Actor) -> None:
         reported.stable = _activated(skill, version, actor)
         behind += [] if reported.stable else [skill.name]
     if behind:
-        reason = Message("The versions in service keep their earlier folders: {skills}.", skills=", ".join(behind))
+        reason = Message("The versions in service keep their earlier folders: {skills}.", skills=comma_list(behind))
         report.problems.append(warning(reason, Message("Activate or release the versions that wait.")))
 
 

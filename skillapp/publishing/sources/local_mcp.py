@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import allowed
 from skillapp.catalog.folders import folder_refusal
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal
 from skillapp.execution.attempt import Code
 from skillapp.execution.options import WorkerOptions
@@ -127,7 +127,7 @@ def _notes(terms: LocalSource, program: Program, own: list[str], options: Worker
         reason = Message(
             "{name} runs from {paths}, which it may read. A change there reaches its skills without a new version.",
             name=terms.name,
-            paths=", ".join(own),
+            paths=comma_list(own),
         )
         yield Problem("warning", reason)
     if not isolation_in_force(options).sandboxed:

@@ -14,7 +14,7 @@ from skillapp.access.secrets import check_secret, read_secrets, store_secret
 from skillapp.access.teams import team_for_new
 from skillapp.catalog.required_gates import REPLAY
 from skillapp.catalog.secret_uses import skills_by_secret
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import NotFound, Refusal
 from skillapp.execution.environments import Environments
 from skillapp.kinds.mcp.config_file import Origin, Server, is_disabled, read_entries, read_server, server_name
@@ -86,7 +86,7 @@ def _key_of(name: str, entries: Mapping[str, Any], field: str) -> str:
     for key in entries:
         if name in (key, server_name(key)):
             return key
-    hint = Message("The choices are: {known}.", known=", ".join(map(server_name, entries)) or "-")
+    hint = Message("The choices are: {known}.", known=comma_list(map(server_name, entries)) or "-")
     raise refusal_at(field, Message("{name!r} is not among the servers that this applies to.", name=name[:60]), hint)
 
 
@@ -171,7 +171,7 @@ class _ConfigImport:
         for part in ("skills", "changed", "left_out", "problems"):
             getattr(self.report, part).extend(getattr(report, part))
         if server.unused:
-            words = {"name": server.name, "fields": ", ".join(server.unused)[:200]}
+            words = {"name": server.name, "fields": comma_list(server.unused)[:200]}
             self.report.problems.append(warning(Message("The console has no use for {fields} of {name}.", **words)))
 
     def _read_remote(self, server: Server, team: str) -> tuple[McpSource, Offer]:

@@ -11,7 +11,7 @@ from skillapp.access.secrets import read_secrets, secret_trouble
 from skillapp.calllog.masking import mask
 from skillapp.catalog.lookup import get_version
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal
 from skillapp.kinds.mcp.kind import McpKind
 from skillapp.kinds.mcp.listing import fetch_tools
@@ -50,7 +50,7 @@ class McpServerType(SourceType[Terms]):
         if unknown := sorted(set(terms.tools).difference(offer.tools)):
             raise refusal_at(
                 "tools",
-                Message("{name} has no tool named {unknown}.", name=terms.name, unknown=", ".join(unknown)),
+                Message("{name} has no tool named {unknown}.", name=terms.name, unknown=comma_list(unknown)),
                 Message("A dry run of all lists them."),
             )
 

@@ -8,7 +8,7 @@ from skillapp.access.policy_store import read_policy, read_proxy
 from skillapp.access.secrets import missing_secrets, read_secrets, secret_trouble
 from skillapp.calllog.masking import mask
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Refusal
 from skillapp.kinds.http.kind import HttpKind
 from skillapp.kinds.http.openapi.definitions import Written, hosts_of, select, unknown_selection, write_definitions
@@ -123,7 +123,7 @@ def _secrets_for_new_hosts(
                 reason = Message(
                     "The secret {secret} is in use, and this would be the first to send it to {hosts}.",
                     secret=secret,
-                    hosts=", ".join(new),
+                    hosts=comma_list(new),
                 )
                 fix = Message("If that host may have it, activate the version. If not, import under another name.")
                 warnings[name] = [Problem("warning", reason, fix=fix)]

@@ -12,7 +12,7 @@ from skillapp.access.actor import SYSTEM, Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize
 from skillapp.access.teams import team_for_new, teams_allowed
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.errors import Forbidden, NotFound, Refusal
 from skillapp.kinds.mcp.source import McpSource, is_server_name
 from skillapp.models.catalog import Skill, Version
@@ -170,7 +170,7 @@ def _get_source(name: str, actor: Actor = SYSTEM) -> Source:
     source = Source.objects.filter(name=name).first() if is_server_name(name) else None
     if source is None:
         names = Source.objects.filter(teams_allowed(actor, Right.VIEW)).values_list("name", flat=True)
-        known = ", ".join(sorted(names))
+        known = comma_list(sorted(names))
         hint = Message("The known ones are: {known}.", known=known) if known else Message("Import its tools first.")
         raise NotFound(Message("There is no source named {name!r}.", name=name[:60]), hint=hint)
     return source

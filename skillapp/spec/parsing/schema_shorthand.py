@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import Diagnostics, did_you_mean, shown
 from skillapp.spec.model import Schema
 from skillapp.spec.parsing.scalars import as_number, as_switch, is_null, settle, settle_as
@@ -193,7 +193,7 @@ def _type_of(raw: Any, path: str, diagnostics: Diagnostics) -> Schema:
     schema = schema_of_union([str(name) for name in raw]) if isinstance(raw, list) else schema_of_type(str(raw))
     if schema is None:
         fix = did_you_mean(str(raw), JSON_TYPES, 0.6) or Message(
-            "Use one of {json_types}.", json_types=", ".join(JSON_TYPES)
+            "Use one of {json_types}.", json_types=comma_list(JSON_TYPES)
         )
         owner, _, name = path.rpartition(".")
         if owner in ("parameters", "parameters.properties"):

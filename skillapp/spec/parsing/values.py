@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.spec.diagnostics import did_you_mean
 from skillapp.spec.model import Action, Approval, DeclaredError, Example, Expectation
 from skillapp.spec.parsing.scalars import as_number, as_switch, is_null, settle
@@ -60,7 +60,7 @@ def switch(value: Any) -> bool:
 def one_of(*choices: str) -> Callable[[Any], str]:
     def read(value: Any) -> str:
         if not isinstance(value, str) or value.strip().lower() not in choices:
-            raise Unfit(Message("It must be {others} or {last}.", others=", ".join(choices[:-1]), last=choices[-1]))
+            raise Unfit(Message("It must be {others} or {last}.", others=comma_list(choices[:-1]), last=choices[-1]))
         return value.strip().lower()
 
     return read

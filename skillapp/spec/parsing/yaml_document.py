@@ -160,7 +160,9 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 mark: Any = event.start_mark
-                raise yaml.MarkedYAMLError(problem=f"*{event.anchor} names no anchor", problem_mark=mark)
+                raise yaml.MarkedYAMLError(
+                    problem=Message("*{anchor} names no anchor", anchor=event.anchor), problem_mark=mark
+                )
             node = self.anchors[event.anchor]
         else:
             node = self.fresh(event, path, depth)
@@ -227,7 +229,7 @@ class _Builder:
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key = self.node(event, prefix, depth)
             if isinstance(key.value, dict | list):
-                raise yaml.MarkedYAMLError(problem="a key must be text", problem_mark=event.start_mark)
+                raise yaml.MarkedYAMLError(problem=Message("a key must be text"), problem_mark=event.start_mark)
             name, line = str(key.value), event.start_mark.line + 1
             self.document.lines[prefix + name] = line
             item = self.node(next(self.events), prefix + name, depth)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from skillapp.config.message import Message, joined
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.schema.formatting import TYPE_WORDS, expected, listed, nearest, shortened, shown
 from skillapp.spec.schema.repairs import Repair
@@ -18,6 +19,7 @@ A problem may also have `expected`, `example`, `suggestion`, and `sent`: the JSO
 """
 
 _LONGEST_EXAMPLE = 200
+_NO_ARGUMENT_CAN = Message("The application must supply it: no argument can.")
 
 
 def _note(path: Path, kind: str, message: str, **more: Any) -> Note:
@@ -43,38 +45,55 @@ class Feedback:
 
     @staticmethod
     def alias(name: str, alias: str) -> Note:
-        return _note((name,), "alias", f'"{alias}" was taken as "{name}".')
+        return _note((name,), "alias", Message('"{alias}" was taken as "{name}".', alias=alias, name=name))
 
     @staticmethod
     def conflict(name: str, alias: str) -> Note:
         return _note(
-            (name,), "conflict", f'"{alias}" is another name for "{name}", and they differ. Send only "{name}".'
+            (name,),
+            "conflict",
+            Message(
+                '"{alias}" is another name for "{name}", and they differ. Send only "{name}".', alias=alias, name=name
+            ),
         )
 
     @staticmethod
     def overridden(name: str, key: str) -> Note:
-        return _note((name,), "context", f'"{name}" comes from the caller\'s "{key}", so the argument was ignored.')
+        return _note(
+            (name,),
+            "context",
+            Message('"{name}" comes from the caller\'s "{key}", so the argument was ignored.', name=name, key=key),
+        )
 
     @staticmethod
     def unfit_for_header(key: str, *, given: bool) -> Note:
         source = "user_id" if key == "user_id" else f"context.{key}"
-        state = "is not one line of text" if given else "is missing"
-        message = (
-            f"A header comes from the caller's {source}, which {state}. "
-            "The application must supply it: no argument can."
-        )
-        return _note((source,), "context", message)
+        if given:
+            message = Message(
+                "A header comes from the caller's {source}, which is not one line of text.", source=source
+            )
+        else:
+            message = Message("A header comes from the caller's {source}, which is missing.", source=source)
+        return _note((source,), "context", joined(message, _NO_ARGUMENT_CAN))
 
     def repair(self, repair: Repair) -> Note:
+        name = _name(repair.path)
         if repair.kind == "null":
-            what = "null was taken as left out"
+            message = Message('In "{name}", null was taken as left out.', name=name)
         elif repair.kind == "json":
-            what = f"JSON text was read as {TYPE_WORDS[type_of(repair.after)]}"
+            message = Message(
+                'In "{name}", JSON text was read as {type}.', name=name, type=TYPE_WORDS[type_of(repair.after)]
+            )
         elif self._is_private(repair.path):
-            what = "the text was converted to what the schema asks for"
+            message = Message('In "{name}", the text was converted to what the schema asks for.', name=name)
         else:
-            what = f"{shown(repair.before)} was read as {shown(repair.after)}"
-        return _note(repair.path, repair.kind, f'In "{_name(repair.path)}", {what}.', sent=_sent_type(repair.before))
+            message = Message(
+                'In "{name}", {before} was read as {after}.',
+                name=name,
+                before=shown(repair.before),
+                after=shown(repair.after),
+            )
+        return _note(repair.path, repair.kind, message, sent=_sent_type(repair.before))
 
     def problems(self, violations: list[Violation]) -> list[Note]:
         return [self._problem(violation) for violation in violations]
@@ -89,18 +108,23 @@ class Feedback:
         if violation.kind == "unknown":
             return self._unknown(violation)
         wanted, example = expected(violation.shape), self._example(violation)
-        subject = f'"{_name(path)}"' if path else "The arguments"
+        subject = f'"{_name(path)}"' if path else Message("The arguments")
         suggestion = None if self._is_private(path) else nearest_option(violation)
         if violation.kind == "missing":
-            message = f"{subject} is required. It must be {wanted}."
+            message: str = Message("{subject} is required. It must be {expected}.", subject=subject, expected=wanted)
         elif violation.kind == "rule":
-            message = f"{subject} must {violation.rule}."
+            message = Message("{subject} must {rule}.", subject=subject, rule=violation.rule)
         else:
-            message = f"{subject} must be {wanted}, but got {self._got(violation)}."
+            message = Message(
+                "{subject} must be {expected}, but got {got}.",
+                subject=subject,
+                expected=wanted,
+                got=self._got(violation),
+            )
         if suggestion is not None:
-            message += f" Did you mean {shown(suggestion)}?"
+            message = joined(message, Message("Did you mean {value}?", value=shown(suggestion)))
         elif example is not None and not violation.shape.options:
-            message += f" Example: {shown(example, _LONGEST_EXAMPLE)}."
+            message = joined(message, Message("Example: {value}.", value=shown(example, _LONGEST_EXAMPLE)))
         sent = None if violation.kind == "missing" else _sent_type(violation.value)
         return _note(path, violation.kind, message, expected=wanted, example=example, suggestion=suggestion, sent=sent)
 
@@ -108,10 +132,18 @@ class Feedback:
         value, name = violation.value, _sent_type(violation.value)
         noun = TYPE_WORDS.get(name, name)
         if value is None or self._is_private(violation.path):
-            return noun if violation.kind == "type" else "something else"
+            return noun if violation.kind == "type" else Message("something else")
         if isinstance(value, dict | list) or (isinstance(value, str) and len(value) > 50):
-            return f"{noun} of length {len(value)}"
-        return f"the {name} {shown(value)}" if violation.kind == "type" else shown(value)
+            return Message("{type} of length {length}", type=noun, length=len(value))
+        if violation.kind != "type":
+            return shown(value)
+        if name == "string":
+            return Message("the string {value}", value=shown(value))
+        return (
+            Message("the number {value}", value=shown(value))
+            if name == "number"
+            else Message("the boolean {value}", value=shown(value))
+        )
 
     def _example(self, violation: Violation) -> Any:
         if self._is_private(violation.path):
@@ -129,21 +161,33 @@ class Feedback:
         aliases = {alias: name for alias, name in self._aliases.items() if top and name in known}
         near = nearest(str(path[-1]), [*aliases, *known])
         suggestion = aliases.get(near, near) if near else None
-        noun = "parameter" if top else "field"
-        message = f'"{_name(path)}" is not a {noun}. '
-        if suggestion:
-            message += f'Did you mean "{suggestion}"?'
+        if top:
+            message = Message('"{name}" is not a parameter.', name=_name(path))
+            fix = (
+                Message("Leave it out. The parameters are {known}.", known=listed(known))
+                if known
+                else Message("There are no parameters.")
+            )
         else:
-            message += f"Leave it out. The {noun}s are {listed(known)}." if known else f"There are no {noun}s."
-        return _note(path, "unknown", message, suggestion=suggestion, sent=_sent_type(violation.value))
+            message = Message('"{name}" is not a field.', name=_name(path))
+            fix = (
+                Message("Leave it out. The fields are {known}.", known=listed(known))
+                if known
+                else Message("There are no fields.")
+            )
+        if suggestion:
+            fix = Message('Did you mean "{close}"?', close=suggestion)
+        return _note(path, "unknown", joined(message, fix), suggestion=suggestion, sent=_sent_type(violation.value))
 
     def _context_problem(self, violation: Violation) -> Note:
         key = self._from_context[str(violation.path[0])]
         source = "user_id" if key == "user_id" else f"context.{key}"
         wanted = expected(violation.shape)
-        state = "is missing" if violation.kind == "missing" else f"is not {wanted}"
-        message = (
-            f'"{_name(violation.path)}" comes from the caller\'s {source}, which {state}. '
-            "The application must supply it: no argument can."
-        )
-        return _note(violation.path, "context", message, expected=wanted)
+        words = {"name": _name(violation.path), "source": source}
+        if violation.kind == "missing":
+            message = Message('"{name}" comes from the caller\'s {source}, which is missing.', **words)
+        else:
+            message = Message(
+                '"{name}" comes from the caller\'s {source}, which is not {expected}.', expected=wanted, **words
+            )
+        return _note(violation.path, "context", joined(message, _NO_ARGUMENT_CAN), expected=wanted)

@@ -155,7 +155,7 @@ def _lost_type(old: Shape, new: Shape, type_name: str) -> Message:
     wanted = expected(new, 0)
     if not old.places or len(old.types) > 3:
         return Message("{subject} must now be {wanted}.", subject="", wanted=wanted)
-    lost = "a fraction" if type_name == "number" and "integer" in new.types else TYPE_WORDS[type_name]
+    lost = Message("a fraction") if type_name == "number" and "integer" in new.types else TYPE_WORDS[type_name]
     return Message("{subject} can no longer be {lost}: it must be {wanted}.", subject="", lost=lost, wanted=wanted)
 
 

@@ -5,42 +5,43 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.model import Schema, name_key
 from skillapp.spec.schema.shape import TYPES, Shape
 from skillapp.spec.schema.validators import MAX_BACKTRACKED_LENGTH, backtracks, encodable
 
-TYPE_WORDS = {
-    "string": "a string",
-    "integer": "an integer",
-    "number": "a number",
-    "boolean": "a boolean",
-    "array": "an array",
-    "object": "an object",
+TYPE_WORDS: dict[str, str] = {
+    "string": Message("a string"),
+    "integer": Message("an integer"),
+    "number": Message("a number"),
+    "boolean": Message("a boolean"),
+    "array": Message("an array"),
+    "object": Message("an object"),
     "null": "null",
 }
 _FORMAT_WORDS = {
-    "date": "a date as YYYY-MM-DD",
-    "date-time": "a date and time as YYYY-MM-DDThh:mm:ss",
-    "time": "a time as hh:mm:ss",
-    "email": "an email address",
-    "uri": "a URL",
-    "uuid": "a UUID",
+    "date": Message("a date as YYYY-MM-DD"),
+    "date-time": Message("a date and time as YYYY-MM-DDThh:mm:ss"),
+    "time": Message("a time as hh:mm:ss"),
+    "email": Message("an email address"),
+    "uri": Message("a URL"),
+    "uuid": Message("a UUID"),
 }
 LIMIT_WORDS = {
-    "minimum": ("number", "at least {}"),
-    "exclusiveMinimum": ("number", "more than {}"),
-    "maximum": ("number", "at most {}"),
-    "exclusiveMaximum": ("number", "less than {}"),
-    "multipleOf": ("number", "a multiple of {}"),
-    "minLength": ("string", "length at least {}"),
-    "maxLength": ("string", "length at most {}"),
-    "pattern": ("string", "matching {}"),
-    "format": ("string", "in {} format"),
-    "minItems": ("array", "length at least {}"),
-    "maxItems": ("array", "length at most {}"),
-    "uniqueItems": ("array", "no repeats"),
-    "minProperties": ("object", "field count at least {}"),
-    "maxProperties": ("object", "field count at most {}"),
+    "minimum": ("number", Message("at least {limit}", limit="")),
+    "exclusiveMinimum": ("number", Message("more than {limit}", limit="")),
+    "maximum": ("number", Message("at most {limit}", limit="")),
+    "exclusiveMaximum": ("number", Message("less than {limit}", limit="")),
+    "multipleOf": ("number", Message("a multiple of {limit}", limit="")),
+    "minLength": ("string", Message("length at least {limit}", limit="")),
+    "maxLength": ("string", Message("length at most {limit}", limit="")),
+    "pattern": ("string", Message("matching {limit}", limit="")),
+    "format": ("string", Message("in {limit} format", limit="")),
+    "minItems": ("array", Message("length at least {limit}", limit="")),
+    "maxItems": ("array", Message("length at most {limit}", limit="")),
+    "uniqueItems": ("array", Message("no repeats")),
+    "minProperties": ("object", Message("field count at least {limit}", limit="")),
+    "maxProperties": ("object", Message("field count at most {limit}", limit="")),
 }
 """Keyword -> the type that it limits, and how to say it."""
 _MOST_LISTED = 30
@@ -56,8 +57,8 @@ def shown(value: Any, width: int = 60) -> str:
 
 def listed(values: Iterable[Any]) -> str:
     every = list(values)
-    text = ", ".join(map(shown, every[:_MOST_LISTED]))
-    return f"{text} and {len(every) - _MOST_LISTED} more" if len(every) > _MOST_LISTED else text
+    text, more = comma_list(map(shown, every[:_MOST_LISTED])), len(every) - _MOST_LISTED
+    return Message("{listed} and {more} more", listed=text, more=more) if more > 0 else text
 
 
 def nearest(word: str, known: Iterable[Any]) -> str | None:
@@ -80,17 +81,18 @@ def type_names(types: frozenset[str]) -> list[str]:
 
 def expected(shape: Shape, depth: int = 2) -> str:
     """Describes what a shape accepts, such as `an integer (at least 1, at most 50) or null`."""
-    return " or ".join(dict.fromkeys(_alternative(leaf, depth) for leaf in shape.alternatives[:8]))
+    return comma_list(dict.fromkeys(_alternative(leaf, depth) for leaf in shape.alternatives[:8]), " or ")
 
 
 def _alternative(shape: Shape, depth: int) -> str:
     if shape.options:
-        return listed(shape.options) if len(shape.options) == 1 else f"one of {listed(shape.options)}"
+        options = listed(shape.options)
+        return options if len(shape.options) == 1 else Message("one of {options}", options=options)
     if len(shape.types) == len(TYPES):
         limited = [LIMIT_WORDS[keyword][0] for keyword in shape.keywords if keyword in LIMIT_WORDS]
         implied = ["object"] if shape.required or shape.properties else limited
-        return _typed(shape, implied[0], depth) if implied else "any value"
-    return " or ".join(_typed(shape, name, depth) for name in type_names(shape.types)) or "left out"
+        return _typed(shape, implied[0], depth) if implied else Message("any value")
+    return comma_list((_typed(shape, name, depth) for name in type_names(shape.types)), " or ") or Message("left out")
 
 
 def _typed(shape: Shape, name: str, depth: int) -> str:
@@ -99,10 +101,10 @@ def _typed(shape: Shape, name: str, depth: int) -> str:
         noun = _FORMAT_WORDS[keywords.pop("format")]
     details = _limits(keywords, "number" if name == "integer" else name)
     if name == "array" and depth and shape.items.places:
-        details.append(f"each item {expected(shape.items, depth - 1)}")
+        details.append(Message("each item {expected}", expected=expected(shape.items, depth - 1)))
     if name == "object" and shape.required:
-        noun += f" with {listed(shape.required)}"
-    return f"{noun} ({', '.join(details)})" if details else noun
+        noun = Message("an object with {fields}", fields=listed(shape.required))
+    return Message("{type} ({limits})", type=noun, limits=comma_list(details)) if details else noun
 
 
 def _limits(keywords: Schema, type_name: str) -> list[str]:
@@ -112,7 +114,7 @@ def _limits(keywords: Schema, type_name: str) -> list[str]:
     if "pattern" in keywords and backtracks(keywords["pattern"]):
         keywords["maxLength"] = min(keywords.get("maxLength", MAX_BACKTRACKED_LENGTH), MAX_BACKTRACKED_LENGTH)
     return [
-        words.format(shortened(str(keywords[keyword]), 200))
+        Message(*words.forms, limit=shortened(str(keywords[keyword]), 200))
         for keyword, (limited, words) in LIMIT_WORDS.items()
         if limited == type_name and keywords.get(keyword, False) is not False
     ]

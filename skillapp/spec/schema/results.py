@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from skillapp.config.message import Message
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.schema.formatting import TYPE_WORDS, expected, shortened
 from skillapp.spec.schema.repairs import Repairer
 from skillapp.spec.schema.shape import shape_of, type_of
 from skillapp.spec.schema.subschemas import field_name
 from skillapp.spec.schema.validators import renew_allowance
-from skillapp.spec.schema.violations import Violation, violations
+from skillapp.spec.schema.violations import Violation, must_be, violations
 
 
 class ResultCheck:
@@ -32,14 +33,19 @@ class ResultCheck:
 
 def _problem(violation: Violation) -> dict[str, Any]:
     field = shortened(field_name(violation.path), 100)
-    subject = f'The result\'s "{field}"' if field else "The result"
+    subject = Message('The result\'s "{field}"', field=field) if field else Message("The result")
     if violation.kind == "missing":
-        message = f"{subject} is missing."
+        message = Message("{subject} is missing.", subject=subject)
     elif violation.kind == "unknown":
-        message = f"{subject} is not among the fields in `returns`."
+        message = Message("{subject} is not among the fields in `returns`.", subject=subject)
     elif violation.kind == "type":
         got = type_of(violation.value)
-        message = f"{subject} must be {expected(violation.shape)}, but is {TYPE_WORDS.get(got, got)}."
+        message = Message(
+            "{subject} must be {expected}, but is {got}.",
+            subject=subject,
+            expected=expected(violation.shape),
+            got=TYPE_WORDS.get(got, got),
+        )
     else:
-        message = f"{subject} must {violation.rule or 'be ' + expected(violation.shape)}."
+        message = Message("{subject} must {rule}.", subject=subject, rule=violation.rule or must_be(violation.shape))
     return {"field": field, "kind": violation.kind, "message": message}

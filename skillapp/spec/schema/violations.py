@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.schema.formatting import expected, listed, nearest
 from skillapp.spec.schema.shape import Shape, type_of
 from skillapp.spec.schema.subschemas import Path
@@ -54,7 +55,7 @@ def _violations(shape: Shape, value: Any, path: Path) -> Iterator[Violation]:
             explained.add(violation.path[len(path)])
             yield violation
     own = list(_own(meant, value, path, explained)) if _is_small(value) else []
-    yield from own or ([] if explained else [Violation(path, "rule", shape, value, f"be {expected(shape)}")])
+    yield from own or ([] if explained else [Violation(path, "rule", shape, value, must_be(shape))])
 
 
 def _has_type(shape: Shape, value: Any) -> bool:
@@ -95,7 +96,7 @@ def _own(shape: Shape, value: Any, path: Path, explained: set[str | int]) -> Ite
 
 
 def _conditional(shape: Shape, value: Any, path: Path, step: str | int, keyword: str | int) -> Violation:
-    rule = f'meet the "{keyword}" rule that applies given the other values'
+    rule = Message('meet the "{keyword}" rule that applies given the other values', keyword=keyword)
     held = value.get(step) if isinstance(value, dict) else value[step]
     return Violation((*path, step), "rule", shape.child(step), held, rule)
 
@@ -104,18 +105,27 @@ def _rule(shape: Shape, keyword: str, facts: dict[str, Any], explained: set[str 
     if keyword in ("anyOf", "oneOf"):
         return _union_rule(shape, keyword) if shape.branches else ""
     if keyword == "not" and isinstance(facts["schema"], dict) and set(facts["schema"]) == {"required"}:
-        return f"not have all of {listed(facts['schema']['required'])}"
+        return Message("not have all of {fields}", fields=listed(facts["schema"]["required"]))
     if keyword in ("additionalProperties", "falseSchema") and explained:
         return ""
-    return f'meet the "{keyword}" rule of its schema'
+    return Message('meet the "{keyword}" rule of its schema', keyword=keyword)
 
 
 def _union_rule(shape: Shape, keyword: str) -> str:
     choices = [[name for name in leaf.required if name not in shape.required] for leaf in shape.alternatives]
     if not all(choices) or len(set(map(tuple, choices))) < len(choices):
-        return f"be {'exactly one of: ' if keyword == 'oneOf' else ''}{expected(shape)}"
-    amount = "exactly" if keyword == "oneOf" else "at least"
-    return f"have {amount} one of: {'; '.join(map(listed, choices))}"
+        return (
+            Message("be exactly one of: {expected}", expected=expected(shape)) if keyword == "oneOf" else must_be(shape)
+        )
+    fields = comma_list(map(listed, choices), "; ")
+    if keyword == "oneOf":
+        return Message("have exactly one of: {fields}", fields=fields)
+    return Message("have at least one of: {fields}", fields=fields)
+
+
+def must_be(shape: Shape) -> str:
+    """Returns the rule that a value fits the shape."""
+    return Message("be {expected}", expected=expected(shape))
 
 
 def _is_small(value: Any) -> bool:

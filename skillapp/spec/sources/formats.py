@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.spec.diagnostics import Problem
 
 
@@ -60,7 +60,7 @@ def of_unused_files(files: Mapping[str, bytes], *, with_code: bool) -> Iterator[
         if found and (not is_code or (with_code and _may_be_a_tool(path, files[path], found))):
             paths[found].append(path)
     for found, (first, *others) in paths.items():
-        names = ", ".join(others[:_NAMED]) + ("…" if others[_NAMED:] else "")
+        names = comma_list(others[:_NAMED]) + ("…" if others[_NAMED:] else "")
         more = Message("The same holds for {names}.", names=names) if others else ""
         yield Problem("warning", _REASONS[found], first, fix=joined(_way_in(found, first), more))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import Diagnostics, Problem, Unloadable, did_you_mean, has_errors
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.schema.arguments import ArgumentCheck
@@ -220,7 +220,7 @@ class _Wiring:
                 self.diagnostics.warn(f"{path}.{name}", reason, Message("Remove it."))
             elif not shape.child(skill.aliases.get(name, name)).types:
                 takes = (
-                    Message("It takes {properties}.", properties=", ".join(shape.properties))
+                    Message("It takes {properties}.", properties=comma_list(shape.properties))
                     if shape.properties
                     else Message("It takes none.")
                 )
@@ -248,9 +248,9 @@ class _Wiring:
             reason = Message(
                 '{name} is {gives}, but "{parameter}" takes {takes}.',
                 name=value.name,
-                gives=" or ".join(sorted(gives)),
+                gives=comma_list(sorted(gives), " or "),
                 parameter=name,
-                takes=" or ".join(sorted(takes)),
+                takes=comma_list(sorted(takes), " or "),
             )
             self.diagnostics.warn(path, reason, Message("Pick a field of it, or convert it, as with to_string()."))
         source = value.name.removeprefix("input.")

@@ -15,7 +15,7 @@ from typing import Any
 from jmespath.exceptions import JMESPathTypeError
 from jmespath.visitor import TreeInterpreter
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.model import name_key
 from skillapp.spec.workflow.expressions import FUNCTIONS, OPTIONS, BadExpression, Expression, Node, Scope, is_true
 
@@ -26,7 +26,14 @@ TYPE_FIX = Message(
 )
 EMPTY_FIX = Message("Test the value alone, as in a or !(a), which counts both as empty.")
 LIST_FIX = Message("Filter it, as in rows[?ok], or take one item, as in rows[0].ok.")
-_KINDS = {str: "text", int: "a number", float: "a number", bool: "true or false", list: "a list", dict: "an object"}
+_KINDS = {
+    str: Message("text"),
+    int: Message("a number"),
+    float: Message("a number"),
+    bool: Message("true or false"),
+    list: Message("a list"),
+    dict: Message("an object"),
+}
 _MOST_COMPARED = 200
 
 
@@ -88,15 +95,23 @@ class StrictInterpreter(TreeInterpreter):
             try:
                 value = self.visit(child, current)
             except JMESPathTypeError as error:
-                raise _Misleading(f"{error.function_name}() needs {' or '.join(error.expected_types)}.") from None
+                raise _Misleading(
+                    Message(
+                        "{function}() needs {needs}.",
+                        function=error.function_name,
+                        needs=comma_list(error.expected_types, " or "),
+                    )
+                ) from None
             except (TypeError, ValueError, ArithmeticError):
-                raise _Misleading("a value has a type that cannot be worked with.", TYPE_FIX) from None
+                raise _Misleading(Message("a value has a type that cannot be worked with."), TYPE_FIX) from None
         if _is_number(value) and value == 0:
-            raise _Misleading("a zero is tested, which JMESPath takes for true.", COUNT_FIX)
+            raise _Misleading(Message("a zero is tested, which JMESPath takes for true."), COUNT_FIX)
         if isinstance(value, str) and value.strip().lower() in ("false", "0"):
-            raise _Misleading("text that reads as false is tested, and any text is true.", "Compare it with ==.")
+            raise _Misleading(
+                Message("text that reads as false is tested, and any text is true."), Message("Compare it with ==.")
+            )
         if isinstance(value, list) and value and all(isinstance(one, bool) for one in value) and not all(value):
-            raise _Misleading("a list of true and false is tested, which is true whatever it holds.", LIST_FIX)
+            raise _Misleading(Message("a list of true and false is tested, which is true whatever it holds."), LIST_FIX)
         return value
 
     def visit_not_expression(self, node: Node, current: Any) -> Any:
@@ -132,8 +147,8 @@ class StrictInterpreter(TreeInterpreter):
             for item in arguments[0]:
                 _require_comparable(item, arguments[1])
         if name == "to_number" and self._place.compared and result is None and _has_digits(arguments[0]):
-            fix = "Have the skill give a number. To pass over such text, write (to_number(a) || `0`)."
-            raise _Misleading("to_number() cannot read text with a separator or a unit, and gives null.", fix)
+            fix = Message("Have the skill give a number. To pass over such text, write (to_number(a) || `0`).")
+            raise _Misleading(Message("to_number() cannot read text with a separator or a unit, and gives null."), fix)
         return result
 
     def visit_filter_projection(self, node: Node, current: Any) -> Any:
@@ -169,7 +184,11 @@ class StrictInterpreter(TreeInterpreter):
             if name not in current:
                 self._require_optional(name, current)
         elif self._place.in_condition and current is not None:
-            raise _Misleading(f'"{name}" is read from {_KINDS[type(current)]}, which has no fields.')
+            raise _Misleading(
+                Message(
+                    '"{name}" is read from {current}, which has no fields.', name=name, current=_KINDS[type(current)]
+                )
+            )
         return super().visit_field(node, current)
 
     def _items(self, source: Node, current: Any) -> Any:
@@ -178,7 +197,10 @@ class StrictInterpreter(TreeInterpreter):
 
     def _require_list(self, value: Any) -> None:
         if self._place.in_condition and not isinstance(value, list | None):
-            raise _Misleading(f"[] is applied to {_KINDS[type(value)]}.", "For the first of many matches, write | [0].")
+            raise _Misleading(
+                Message("[] is applied to {value}.", value=_KINDS[type(value)]),
+                Message("For the first of many matches, write | [0]."),
+            )
 
     def _require_optional(self, name: str, holder: dict[str, Any]) -> None:
         items, compared = self._place.items, self._place.compared
@@ -186,10 +208,17 @@ class StrictInterpreter(TreeInterpreter):
             return
         if name not in self._declared(self._source):
             if is_misspelt(name, items.names if items else holder):
-                raise _Misleading(f'there is no field "{name}", but one that is spelt much like it.')
+                raise _Misleading(Message('there is no field "{name}", but one that is spelt much like it.', name=name))
             if compared and self._source.startswith("steps."):
-                fix = f"If it may be left out, list it in `returns`, or give a stand-in, as in ({name} || '')."
-                raise _Misleading(f'"{name}" is compared, but {self._source} has no such field there.', fix)
+                fix = Message(
+                    "If it may be left out, list it in `returns`, or give a stand-in, as in ({name} || '').", name=name
+                )
+                raise _Misleading(
+                    Message(
+                        '"{name}" is compared, but {source} has no such field there.', name=name, source=self._source
+                    ),
+                    fix,
+                )
         if items:
             items.excused.add((name, compared))
 
@@ -197,20 +226,25 @@ class StrictInterpreter(TreeInterpreter):
         """`a != ''` asks whether there is a value, and is true when there is none."""
         with_empty = any(map(is_empty_literal, comparison["children"]))
         if with_empty and None in (left, right) and not mentions_null(self._tree):
-            raise _Misleading("null is compared with an empty value, and never equals it.", EMPTY_FIX)
+            raise _Misleading(Message("null is compared with an empty value, and never equals it."), EMPTY_FIX)
 
     def _require_ordered(self, left: Any, right: Any, order: Callable[[Any, Any], bool]) -> None:
         if left is None or right is None:
             # An item that lacks the value is no match, as in SQL. Its negation would make it one.
             if self._place.items is None or self._place.negated:
-                fix = "Give it a stand-in, as in (a || `0`), or begin with a != `null` &&."
-                raise _Misleading("null is compared by size, and is neither more nor less.", fix)
+                fix = Message("Give it a stand-in, as in (a || `0`), or begin with a != `null` &&.")
+                raise _Misleading(Message("null is compared by size, and is neither more nor less."), fix)
         elif isinstance(left, str) and isinstance(right, str):
             numbers = as_number(left), as_number(right)
             if None not in numbers and order(*numbers) != order(left, right):
-                raise _Misleading("numbers are compared as text, where '10' is less than '9'.", "Use to_number().")
+                raise _Misleading(
+                    Message("numbers are compared as text, where '10' is less than '9'."), "Use to_number()."
+                )
         elif not (_is_number(left) and _is_number(right)):
-            raise _Misleading(f"{_KINDS[type(left)]} is compared by size with {_KINDS[type(right)]}.", TYPE_FIX)
+            raise _Misleading(
+                Message("{left} is compared by size with {right}.", left=_KINDS[type(left)], right=_KINDS[type(right)]),
+                TYPE_FIX,
+            )
 
     @contextmanager
     def _at(self, **changes: Any) -> Iterator[None]:
@@ -270,7 +304,14 @@ def _require_comparable(left: Any, right: Any) -> None:
         return
     if isinstance(left, dict | list) or isinstance(right, dict | list) or _reading(left) == _reading(right):
         fix = LIST_FIX if list in (type(left), type(right)) else TYPE_FIX
-        raise _Misleading(f"{_KINDS[type(left)]} is compared with {_KINDS[type(right)]}, and never equals it.", fix)
+        raise _Misleading(
+            Message(
+                "{left} is compared with {right}, and never equals it.",
+                left=_KINDS[type(left)],
+                right=_KINDS[type(right)],
+            ),
+            fix,
+        )
 
 
 def _reading(value: Any) -> Any:

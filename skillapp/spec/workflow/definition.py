@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
+from skillapp.config.validation_errors import error_message
 from skillapp.spec.diagnostics import Diagnostics, did_you_mean
 from skillapp.spec.model import Frozen, SkillSpec
 
@@ -69,7 +70,7 @@ def _report(error: Any, diagnostics: Diagnostics) -> None:
     shape = StepDefinition if in_step else Definition
     known = [field.alias or key for key, field in shape.model_fields.items()]
     if error["type"] == "extra_forbidden":
-        fix = did_you_mean(name, known, 0.6) or Message("It may have {known}.", known=", ".join(known))
+        fix = did_you_mean(name, known, 0.6) or Message("It may have {known}.", known=comma_list(known))
         diagnostics.error(path, Message("{owner} has `{name}`, which is not a field.", owner=owner, name=name), fix)
     elif error["type"] in ("missing", "too_short", "string_too_short"):
         diagnostics.error(path, Message("{owner} has no `{name}`.", owner=owner, name=name), _FIXES.get(name, ""))
@@ -77,4 +78,4 @@ def _report(error: Any, diagnostics: Diagnostics) -> None:
         diagnostics.error(path, Message("{owner} must be a map.", owner=owner), _FIXES["steps"])
     else:
         reason = Message("{owner} has a `{name}` that cannot be used.", owner=owner, name=name)
-        diagnostics.error(path, reason, _FIXES.get(name, f"{error['msg']}."))
+        diagnostics.error(path, reason, _FIXES.get(name, Message("{reason}.", reason=error_message(error))))

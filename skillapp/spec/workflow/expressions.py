@@ -12,7 +12,7 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.functions import Functions, signature
 from jmespath.parser import ParsedResult
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import did_you_mean
 
 Node = Any
@@ -51,7 +51,9 @@ class _BoundedFunctions(Functions):
     def _func_join(self, separator: str, array: list[str]) -> str:
         # Both may be the caller's, and the result is as large as their product.
         if len(separator) * len(array) > _LONGEST_JOIN:
-            raise BadExpression(f"join() would make a text of over {_LONGEST_JOIN:,} characters.")
+            raise BadExpression(
+                Message("join() would make a text of over {longest_join:,} characters.", longest_join=_LONGEST_JOIN)
+            )
         return separator.join(array)
 
 
@@ -77,10 +79,19 @@ class Expression:
             return interpreter(self, scope) if interpreter else self.compiled.search(scope, OPTIONS)
         except JMESPathTypeError as error:
             # Its own message repeats the value, which the caller may have no right to see.
-            needs = " or ".join(error.expected_types)
-            raise BadExpression(f"In {self}, {error.function_name}() needs {needs}.") from None
+            needs = comma_list(error.expected_types, " or ")
+            raise BadExpression(
+                Message(
+                    "In {expression}, {function}() needs {needs}.",
+                    expression=self,
+                    function=error.function_name,
+                    needs=needs,
+                )
+            ) from None
         except (TypeError, ValueError, ArithmeticError):
-            raise BadExpression(f"{self} met a value of a type that it cannot work with.") from None
+            raise BadExpression(
+                Message("{expression} met a value of a type that it cannot work with.", expression=self)
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -159,7 +170,10 @@ def is_true(value: Any) -> bool:
 def _as_text(part: str | Expression, scope: Scope, allow_blanks: bool, interpreter: Interpreter | None) -> str:
     value = part.evaluate(scope, interpreter) if isinstance(part, Expression) else part
     if value is None and not allow_blanks:
-        raise BadExpression(f"{part} is null, and stands inside text.", "Give it a stand-in, as in ${a || ''}.")
+        raise BadExpression(
+            Message("{part} is null, and stands inside text.", part=part),
+            Message("Give it a stand-in, as in ${{a || ''}}."),
+        )
     return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -221,7 +235,7 @@ def _copies(node: Node, depth: int, called: str) -> int:
         reason = Message("An expression is nested more than {deepest} levels deep.", deepest=_DEEPEST)
         raise BadExpression(reason, Message("Simplify it."))
     if node["type"] == "expref" and called not in _TAKE_REFERENCES:
-        reason = Message("& stands only in a call of {take_references}.", take_references=", ".join(_TAKE_REFERENCES))
+        reason = Message("& stands only in a call of {take_references}.", take_references=comma_list(_TAKE_REFERENCES))
         raise BadExpression(reason, Message('For "and", write &&.'))
     if function := node["value"] if node["type"] == "function_expression" else "":
         _check_call(function, len(node["children"]))

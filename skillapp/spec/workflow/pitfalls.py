@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import did_you_mean, shown
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.schema.shape import shape_of, type_of
@@ -126,7 +126,7 @@ class Pitfalls:
     def _comparison(self, left: Node, right: Node, *, ordered: bool) -> Iterator[Doubt]:
         types = self._types(left), self._types(right)
         if all(types) and not types[0] & types[1]:
-            first, second = (" or ".join(sorted(one)) for one in types)
+            first, second = (comma_list(sorted(one), " or ") for one in types)
             reason = Message(
                 "A value of type {first} is compared with {second}, so the answer is always the same.",
                 first=first,
@@ -139,7 +139,7 @@ class Pitfalls:
                 yield from self._ordering(one)
             elif _kind(one) == "type" and other["type"] == "literal" and other["value"] not in _TYPE_NAMES:
                 reason = Message("type() never gives {value}.", value=shown(other["value"]))
-                yield ("error", reason, Message("It gives {type_names}.", type_names=", ".join(_TYPE_NAMES)))
+                yield ("error", reason, Message("It gives {type_names}.", type_names=comma_list(_TYPE_NAMES)))
             elif _kind(one) != "type" and other["type"] == "literal" and other["value"] is not None:
                 yield from self._choice(self._value(one), other["value"])
                 name = self._value(one).name

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.spec.diagnostics import did_you_mean
 from skillapp.spec.schema.shape import Shape
 from skillapp.spec.workflow.expressions import Expression, Node
@@ -121,7 +121,7 @@ class Trace:
         allowed = [shape.child(name) for shape in objects if shape.child(name).types]
         listed = list(dict.fromkeys(known for shape in objects for known in shape.properties))
         fix = did_you_mean(name, listed, 0.7) or (
-            Message("It has {listed}.", listed=", ".join(listed[:20])) if listed else ""
+            Message("It has {listed}.", listed=comma_list(listed[:20])) if listed else ""
         )
         if not allowed:
             reason = Message(
@@ -147,7 +147,7 @@ class Trace:
                 self.steps.add(name)
             return members[name]
         if value.name == STEPS:
-            fix = did_you_mean(name, members, 0.6) or Message("The steps are {members}.", members=", ".join(members))
+            fix = did_you_mean(name, members, 0.6) or Message("The steps are {members}.", members=comma_list(members))
             return self._doubt("error", Message('There is no step "{name}".', name=name), fix)
         return self._doubt("error", Message('"{name}" means nothing here.', name=name), _meant(name, members))
 
@@ -176,5 +176,5 @@ def _meant(name: str, scope: Mapping[str, Value]) -> str:
     if STEPS in scope and name in (scope[STEPS].members or ()):
         return Message("Write steps.{name}.", name=name)
     return did_you_mean(name, scope, 0.7) or Message(
-        "Begin with {scope}. Text goes in single quotes: '{name}'.", scope=" or ".join(scope), name=name
+        "Begin with {scope}. Text goes in single quotes: '{name}'.", scope=comma_list(scope, " or "), name=name
     )

@@ -4,7 +4,6 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils.formats import date_format
 from django.utils.timezone import localtime
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters
@@ -15,7 +14,10 @@ from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.secrets import check_secret, delete_secret, set_secret, stored_secrets
 from skillapp.access.teams import possible_teams, team_for_new
 from skillapp.catalog.secret_uses import SecretSummary, list_secrets
+from skillapp.config.dates import moment_text
+from skillapp.config.message import translated
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.guard import PageRequest, page
 from skillapp.web.ui.team_choice import TeamField
 from skillapp.web.ui.team_filter import ALL, TeamFilter
@@ -45,7 +47,7 @@ def save(request: PageRequest) -> HttpResponse:
         words = {
             "name": name,
             "by": stored.updated_by,
-            "time": date_format(localtime(stored.updated_at), "M j Y, H:i:s"),
+            "time": translated(moment_text(localtime(stored.updated_at), "%H:%M:%S", year=True)),
         }
         confirm(
             request,
@@ -107,7 +109,7 @@ def _dialog_id(secret: SecretSummary) -> str:
 
 
 def _needed(secret: SecretSummary, sentence: str) -> str:
-    return sentence % {"skills": ", ".join(secret.needed_by)} if secret.needed_by else ""
+    return sentence % {"skills": name_list(secret.needed_by)} if secret.needed_by else ""
 
 
 urlpatterns = [

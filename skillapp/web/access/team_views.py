@@ -26,6 +26,7 @@ from skillapp.models.sources import Source
 from skillapp.web.access.forms import IN_A_TEAM, PERSONAL_ROLES, ROLES, role_field
 from skillapp.web.access.presenters import keys_that_stay
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -133,7 +134,7 @@ def team_delete(request: PageRequest, name: str) -> HttpResponse:
         messages.info(request, gettext("%(name)s was deleted already.") % {"name": name[:60]})
         return redirect("teams")
     require_empty(name)
-    words = {"name": name, "members": ", ".join(members_of(name))}
+    words = {"name": name, "members": name_list(members_of(name))}
     reason = confirm(
         request,
         gettext("Delete the team %(name)s?") % words,

@@ -8,7 +8,6 @@ from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils.formats import date_format
 from django.utils.timezone import localtime
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST
@@ -16,6 +15,8 @@ from django.views.decorators.http import require_POST
 from skillapp.access.actor import Right
 from skillapp.access.authorization import OfTeam, allowed
 from skillapp.access.teams import skills_allowed
+from skillapp.config.dates import moment_text
+from skillapp.config.message import translated
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.alerts import AlertRule, Channel
 from skillapp.models.catalog import Skill
@@ -32,11 +33,13 @@ from skillapp.monitoring.alerts.rules import (
     delete_rule,
     get_rule,
     list_rules,
+    rule_title,
     terms_of,
 )
 from skillapp.monitoring.alerts.silences import create_silence, end_silence, list_silences
 from skillapp.web.alerts.forms import MEASURES, RuleForm, SilenceForm
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, back, page
 from skillapp.web.ui.team_filter import TeamFilter
@@ -118,7 +121,7 @@ def silence(request: PageRequest) -> HttpResponseBase:
     form = SilenceForm(request.POST)
     with saving(form):
         made = create_silence(form.terms(), actor=request.actor)
-    until = date_format(localtime(made.until), "M j, H:i")
+    until = translated(moment_text(localtime(made.until)))
     messages.success(request, _("The silence holds back notices until %(time)s.") % {"time": until})
     return back(request, "alerts")
 
@@ -155,13 +158,13 @@ def _switch(request: PageRequest, rule: AlertRule, on: bool) -> None:
     reason = _confirm_off(request, rule) if rule.enabled and not on else ""
     change_rule(rule.pk, {"enabled": on}, actor=request.actor, reason=reason)
     done = _("“%(name)s” is switched on.") if on else _("“%(name)s” is switched off.")
-    messages.success(request, done % {"name": rule.name})
+    messages.success(request, done % {"name": translated(rule_title(rule.name))})
 
 
 def _confirm_off(request: PageRequest, rule: AlertRule) -> str:
     return confirm(
         request,
-        _("Switch “%(name)s” off?") % {"name": rule.name},
+        _("Switch “%(name)s” off?") % {"name": translated(rule_title(rule.name))},
         _("It raises no alert until it is switched on again."),
         warnings=[_ending_alerts(rule)],
         label=_("Switch off"),
@@ -171,18 +174,18 @@ def _confirm_off(request: PageRequest, rule: AlertRule) -> str:
 def _delete(request: PageRequest, rule: AlertRule) -> None:
     reason = confirm(
         request,
-        _("Delete “%(name)s”?") % {"name": rule.name},
+        _("Delete “%(name)s”?") % {"name": translated(rule_title(rule.name))},
         _("Its silences go with it. Its earlier alerts stay."),
         warnings=[_ending_alerts(rule)],
         label=_("Delete"),
         danger=True,
     )
     delete_rule(rule.pk, actor=request.actor, reason=reason)
-    messages.success(request, _("“%(name)s” is deleted.") % {"name": rule.name})
+    messages.success(request, _("“%(name)s” is deleted.") % {"name": translated(rule_title(rule.name))})
 
 
 def _ending_alerts(rule: AlertRule) -> str:
-    skills = ", ".join(sorted({alert.skill for alert in rule.alerts.filter(ended_at=None)}))
+    skills = name_list(sorted({alert.skill for alert in rule.alerts.filter(ended_at=None)}))
     return _("It is firing for %(skills)s. Those alerts end.") % {"skills": skills} if skills else ""
 
 

@@ -31,6 +31,7 @@ from skillapp.models.catalog import Skill, Version
 from skillapp.models.gates import GateReport
 from skillapp.runtime.current import current_runtime
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, about_skill, page
 
@@ -115,7 +116,7 @@ def run(request: PageRequest, name: str) -> HttpResponse:
         load = LoadPlan(**{key: value for key, value in form.cleaned_data.items() if value is not None})
         version = run_gates(name, number, gates, load, actor=request.actor, host=current_runtime())
     failed = [str(row.title) for row in _gate_rows(version) if row.stored and not row.stored.passed]
-    words = {"number": version.number, "gates": ", ".join(failed)}
+    words = {"number": version.number, "gates": name_list(failed)}
     if failed:
         messages.warning(request, _("The run has ended. %(number)s fails these gates: %(gates)s.") % words)
     else:

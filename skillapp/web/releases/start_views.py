@@ -46,6 +46,7 @@ from skillapp.web.releases.presenters import Release
 from skillapp.web.releases.views import live_context
 from skillapp.web.skills.activation import activation_warnings, turned_down_warning
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import NamesField, ShareField, saving, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -125,7 +126,7 @@ def _start(request: PageRequest, skill: Skill) -> HttpResponse:
 def _confirm_start(request: PageRequest, version: Version, plan: Plan, override_gates: bool) -> str:
     unmet = unmet_gates(version)
     if unmet and not override_gates:
-        message = _("Run these gates first, or tick this: %(gates)s.") % {"gates": ", ".join(unmet)}
+        message = _("Run these gates first, or tick this: %(gates)s.") % {"gates": name_list(unmet)}
         raise Refusal(message, fields=[{"field": "override_gates", "message": message}])
     share = (
         _("It begins in shadow, with no user on it. After that it gets %(percent)g%% of users.")
@@ -151,7 +152,7 @@ def _confirm_start(request: PageRequest, version: Version, plan: Plan, override_
 
 
 def _with_names(sentence: str, names: Sequence[str]) -> str:
-    return sentence % {"names": ", ".join(names)} if names else ""
+    return sentence % {"names": name_list(names)} if names else ""
 
 
 def _start_page(request: PageRequest, skill: Skill, posted: PlanForm | None = None) -> HttpResponse:

@@ -20,6 +20,7 @@ from skillapp.models.catalog import Skill
 from skillapp.models.releases import Rollout
 from skillapp.web.ui.components import EFFECTS
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import InvalidForm
 from skillapp.web.ui.guard import PageRequest
 
@@ -78,7 +79,7 @@ def _changes(request: PageRequest, action: Action, name: str, reason: str) -> bo
 
 def _agreed(request: PageRequest, key: str, action: Action, skills: list[Skill], words: dict[str, object]) -> str:
     names = [skill.name for skill in skills]
-    listed = _("They are %(names)s.") % {"names": ", ".join(names)} if len(names) > _MOST_NAMED else ""
+    listed = _("They are %(names)s.") % {"names": name_list(names)} if len(names) > _MOST_NAMED else ""
     warnings = [
         f"{skill.name}: {warning}" if len(skills) > 1 else warning
         for skill in skills
@@ -109,7 +110,7 @@ def _warnings(key: str, skill: Skill, selected: list[str]) -> Iterator[str]:
 
 def _named(skills: list[Skill]) -> str:
     if len(skills) <= _MOST_NAMED:
-        return ", ".join(skill.name for skill in skills)
+        return name_list(skill.name for skill in skills)
     return ngettext("%(total)d skill", "%(total)d skills", len(skills)) % {"total": len(skills)}
 
 

@@ -11,6 +11,7 @@ from skillapp.config.message import translated
 from skillapp.gates.report import Report
 from skillapp.gates.stored import stored_reports
 from skillapp.models.catalog import Version
+from skillapp.web.ui.formatting import name_list
 
 _FAILURES_NAMED = 3
 
@@ -34,14 +35,14 @@ def secrets_warning(version: Version) -> str:
         (_("It will be able to read these folders: %(names)s."), entry.read if entry else ()),
         (_("It will be able to change these folders: %(names)s."), entry.write if entry else ()),
     ]
-    return " ".join(sentence % {"names": ", ".join(names)} for sentence, names in grants if names)
+    return " ".join(sentence % {"names": name_list(names)} for sentence, names in grants if names)
 
 
 def _failures(version: Version) -> Iterator[str]:
     for gate, stored in stored_reports(version).items():
         results = Report.model_validate(stored.report).results
         if failed := list(dict.fromkeys(result.name for result in results if result.status == "failed")):
-            names = ", ".join([*map(translated, failed[:_FAILURES_NAMED])] + ["…"] * (len(failed) > _FAILURES_NAMED))
+            names = name_list([*map(translated, failed[:_FAILURES_NAMED])] + ["…"] * (len(failed) > _FAILURES_NAMED))
             if gate == "errors":
                 yield _("It failed its cases: %(names)s.") % {"names": names}
             elif gate != REPLAY:

@@ -15,6 +15,7 @@ from skillapp.access.authorization import OfTeam, allowed
 from skillapp.errors import Refusal
 from skillapp.publishing.hand_over import hand_over
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.guard import PageRequest, back, page
 
 _MOST_NAMED = 8
@@ -49,12 +50,12 @@ def _hand_over(request: PageRequest, names: Collection[str], sources: Collection
         messages.info(request, _("Nothing was changed: that was already so."))
         return
     named = plan.skills or plan.sources
-    words = {"names": ", ".join(named[:_MOST_NAMED] + ["…"] * (len(named) > _MOST_NAMED)), "team": team}
+    words = {"names": name_list(named[:_MOST_NAMED] + ["…"] * (len(named) > _MOST_NAMED)), "team": team}
     reason = confirm(
         request,
         (_("Hand %(names)s over to %(team)s?") if team else _("Leave %(names)s with no team?")) % words,
         _("The versions, calls and history go along."),
-        _("So do these sources: %(names)s.") % {"names": ", ".join(plan.sources)} if plan.sources else "",
+        _("So do these sources: %(names)s.") % {"names": name_list(plan.sources)} if plan.sources else "",
         "" if stays else _("You will no longer see calls or files there, and cannot take this back."),
         warnings=plan.warnings,
         label=_("Hand over"),

@@ -26,6 +26,7 @@ from skillapp.web.skills.filters import SkillFilter, matching, search_words
 from skillapp.web.skills.status import SkillStatus, skill_statuses
 from skillapp.web.ui.components import EFFECTS
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.guard import PageRequest, back, page
 from skillapp.web.ui.team_filter import ALL, TeamFilter
 
@@ -101,7 +102,7 @@ def samples_remove(request: PageRequest) -> HttpResponse:
     reason = confirm(
         request,
         _("Remove the samples?"),
-        _("These are erased, with their versions, calls and charts: %(names)s.") % {"names": ", ".join(names)},
+        _("These are erased, with their versions, calls and charts: %(names)s.") % {"names": name_list(names)},
         "" if warnings else _("Your own skills are not touched."),
         warnings=warnings,
         label=_("Remove the samples"),

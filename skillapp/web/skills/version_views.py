@@ -34,6 +34,7 @@ from skillapp.web.access.presenters import recent_events
 from skillapp.web.skills.activation import activation_warnings, secrets_warning, turned_down_warning
 from skillapp.web.skills.status import running_rollouts
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.guard import PageRequest, back, page
 
 PAGE_SIZE = 20
@@ -139,8 +140,8 @@ def _is_stale(skill: Skill, change: dict[str, Any]) -> bool:
 def _agreed_to_activate(request: PageRequest, version: Version) -> dict[str, Any]:
     # What no reason can override, such as a missing secret, is refused before the question.
     unmet = require_ready(version, actor=request.actor, reason="To be asked for.", override_gates=True)
-    skill, gates = version.skill, ", ".join(unmet)
-    workflows = ", ".join(dict.fromkeys(one.workflow for one in dependents_of(skill.name) if one.follows_stable))
+    skill, gates = version.skill, name_list(unmet)
+    workflows = name_list(dict.fromkeys(one.workflow for one in dependents_of(skill.name) if one.follows_stable))
     reason = confirm(
         request,
         _("Activate %(number)s?") % {"number": version.number},

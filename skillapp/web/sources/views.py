@@ -25,6 +25,7 @@ from skillapp.publishing.sources.store import forget_source, known_terms, list_s
 from skillapp.publishing.waiting import waiting_in_files
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.context import rights_over
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import ChangesForm, saving
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -110,7 +111,7 @@ def _folders_form(name: str, terms: dict[str, Any], data: Any = None) -> Folders
 
 
 def _confirm_pruning(request: PageRequest, name: str, plan: ImportReport) -> None:
-    retired, restored = ", ".join(plan.retired), ", ".join(plan.restored)
+    retired, restored = name_list(plan.retired), name_list(plan.restored)
     confirm(
         request,
         _("Refresh and prune %(name)s?") % {"name": name},

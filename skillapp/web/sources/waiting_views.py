@@ -23,6 +23,7 @@ from skillapp.releases.plan import Plan
 from skillapp.web.releases.forms import ModeField
 from skillapp.web.skills.activation import activation_warnings
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -63,7 +64,7 @@ def _act(request: PageRequest, review: Review) -> list[Outcome]:
             request,
             question % words,
             _("These skills get their new versions at once: %(names)s.") % {"names": _some(chosen)},
-            _("The releases of %(names)s are aborted.") % {"names": ", ".join(ended)} if ended else "",
+            _("The releases of %(names)s are aborted.") % {"names": name_list(ended)} if ended else "",
             warnings=_warnings(chosen),
             label=_("Activate"),
         )
@@ -85,7 +86,7 @@ def _act(request: PageRequest, review: Review) -> list[Outcome]:
 
 
 def _some(chosen: list[Waiting]) -> str:
-    return ", ".join([each.name for each in chosen[:_MOST_NAMED]] + ["…"] * (len(chosen) > _MOST_NAMED))
+    return name_list([each.name for each in chosen[:_MOST_NAMED]] + ["…"] * (len(chosen) > _MOST_NAMED))
 
 
 def _warnings(chosen: list[Waiting]) -> list[str]:

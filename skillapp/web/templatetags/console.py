@@ -9,6 +9,7 @@ from skillapp.access.teams import team_of_skill
 from skillapp.config.message import translated
 from skillapp.health.links import affected_path
 from skillapp.models.catalog import Skill, Version
+from skillapp.monitoring.alerts.rules import rule_title
 from skillapp.web.skills.status import SkillStatus, skill_statuses
 from skillapp.web.ui import charts, components, graphics, markup, navigation
 from skillapp.web.ui import components as icons
@@ -26,6 +27,8 @@ register.filter(formats.latency)
 register.filter(formats.count)
 register.filter(formats.when)
 register.filter(formats.ago)
+register.filter(formats.name_list)
+register.filter(rule_title)
 register.filter(components.kind_label)
 register.filter(components.effects_label)
 register.filter(markup.markdown)

@@ -1,13 +1,15 @@
 """Figures and times as the pages write them. A missing figure is "no data", never a zero."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from django.utils import timezone
-from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.timesince import timesince, timeuntil
 from django.utils.translation import gettext as _
 
+from skillapp.config.dates import moment_text
+from skillapp.config.message import comma_list, translated
 from skillapp.health import formatting
 
 # A template hands a filter "" for a variable that does not exist.
@@ -31,12 +33,18 @@ def count(number: Figure) -> str:
     return no_data() if number is None or isinstance(number, str) else formatting.count(number)
 
 
+def name_list(names: Iterable[object] | None) -> str:
+    """Returns "a, b, c", with the punctuation of the reader's language."""
+    return str(translated(comma_list(name if isinstance(name, str) else str(name) for name in names or ())))
+
+
 def when(moment: Moment) -> str:
     """The date and time to the second, in the console's zone."""
     local = _localize(moment)
     if local is None:
         return no_data()
-    return _time_element(local, date_format(local, "M j, H:i:s" if local.year == timezone.now().year else "M j Y, H:i"))
+    this_year = local.year == timezone.now().year
+    return _time_element(local, moment_text(local, "%H:%M:%S") if this_year else moment_text(local, year=True))
 
 
 def ago(moment: Moment) -> str:

@@ -18,6 +18,7 @@ from django.utils.translation import gettext_lazy as _
 from skillapp.config.message import translated
 from skillapp.config.shares import as_percent, read_share
 from skillapp.errors import Forbidden, Refusal
+from skillapp.web.ui.formatting import name_list
 
 Posted = list[str]
 """A field's value as a browser sends it."""
@@ -107,7 +108,7 @@ class _TrackedField(forms.BoundField):
         if self.widget_type == "checkbox":
             return gettext("On") if posted else gettext("Off")
         labels = {str(value): str(label) for value, label in getattr(self.field, "choices", ())}
-        return ", ".join(labels.get(text, text) for text in posted)
+        return name_list(labels.get(text, text) for text in posted)
 
 
 class ChangesForm(forms.Form):

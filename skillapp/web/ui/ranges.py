@@ -6,10 +6,11 @@ from urllib.parse import urlencode
 
 from django.http import HttpRequest
 from django.utils import timezone
-from django.utils.formats import date_format
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.calllog.periods import DAY, HOUR, WEEK, Period, read_period
+from skillapp.config.dates import moment_text
+from skillapp.config.message import translated
 from skillapp.health.links import period_query
 
 PRESETS = {
@@ -57,9 +58,9 @@ class Range:
 
 def period_label(period: Period) -> str:
     start, end = period.starts_at, period.ends_at
-    return f"{moment_label(start)} – {date_format(end, 'H:i') if start.date() == end.date() else moment_label(end)}"
+    return f"{moment_label(start)} – {end.strftime('%H:%M') if start.date() == end.date() else moment_label(end)}"
 
 
 def moment_label(moment: datetime) -> str:
     moment = timezone.localtime(moment)
-    return date_format(moment, "M j, H:i" if moment.year == timezone.now().year else "M j Y, H:i")
+    return str(translated(moment_text(moment, year=moment.year != timezone.now().year)))

@@ -9,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
+from skillapp.config.message import translated
 from skillapp.web.ui.components import icon
 from skillapp.web.ui.formatting import latency
 from skillapp.web.workflows.graph import Marking
@@ -94,7 +95,7 @@ def _length(step: StepReport, call: StepCall) -> float | None:
 
 def _note(row: StepRow) -> str:
     label = STATUSES[row.status][2]
-    return str(label) if row.ms is None else f"{label} · {latency(row.ms)}"
+    return str(label) if row.ms is None else f"{label} · {translated(latency(row.ms))}"
 
 
 def _ms(start: datetime, end: datetime) -> float:

@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 from skillapp.calllog.facets import Facet
 from skillapp.calllog.periods import Period
 from skillapp.catalog.snapshot import Snapshot
+from skillapp.config.message import translated
 from skillapp.health.measures import Measures
 from skillapp.health.series import tallies
 from skillapp.spec.workflow.plan import Plan, Step
@@ -35,7 +36,7 @@ class StepHealth:
     def note(self) -> str:
         if self.trouble or not self.measures.calls:
             return self.trouble or _("No calls")
-        figures = {"ms": latency(self.measures.avg_ms), "rate": percent(self.failure_rate)}
+        figures = {"ms": translated(latency(self.measures.avg_ms)), "rate": percent(self.failure_rate)}
         if self.failing:
             return _("%(rate)s fail · %(ms)s") % figures
         return _("Slowest · %(ms)s") % figures if self.slowest else figures["ms"]

@@ -33,6 +33,7 @@ from skillapp.spec.workflow.checks import Usable, misleading_conditions
 from skillapp.spec.workflow.plan import Plan, plan_of
 from skillapp.web.skills.views import asked_version
 from skillapp.web.ui.confirmation import confirm
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import ChangesForm, saving
 from skillapp.web.ui.guard import PageRequest, about_skill, back, page
 from skillapp.web.ui.ranges import Range
@@ -256,7 +257,7 @@ def _step_specs(plan: Plan, snapshot: Snapshot) -> dict[str, SkillSpec]:
 
 def _agreed_grants(request: PageRequest, skill: Skill, granted: set[str], private: set[str]) -> str:
     def about(names: set[str], sentence: str) -> str:
-        return sentence % {"workflow": skill.name, "names": ", ".join(sorted(names))} if names else ""
+        return sentence % {"workflow": skill.name, "names": name_list(sorted(names))} if names else ""
 
     added, removed = granted - set(skill.grants), set(skill.grants) - granted
     alone = set(for_agents_alone(skill, granted, request.actor))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, comma_list
 from skillapp.errors import Refusal, TooLarge
 from skillapp.kinds.http.openapi.document import Document, Node, Unusable, mapping, sequence, text_of
 from skillapp.kinds.http.openapi.inputs import Inputs
@@ -63,7 +63,7 @@ def select(operations: Mapping[str, Operation], source: OpenApiSource) -> dict[s
 def unknown_selection(operations: Mapping[str, Operation], source: OpenApiSource) -> Refusal | None:
     tags = {tag.casefold(): tag for each in operations.values() for tag in each.tags}
     if unknown := [tag for tag in source.tags if tag.casefold() not in tags]:
-        known = ", ".join(sorted(tags.values())[:50])
+        known = comma_list(sorted(tags.values())[:50])
         hint = Message("Its tags include {known}.", known=known) if known else Message("The document uses no tags.")
         return refusal_at("tags", Message("No operation has the tag {tag!r}.", tag=unknown[0]), hint)
     names = {word for name, each in operations.items() for word in (name, each.id, each.address) if word}

@@ -42,7 +42,7 @@ class LocalRunner:
         request = {"method": "tools/call", "params": params}
         carried = await self._workers.run(replace(job, arguments=request, end_user=end_user))
         if carried.ending is Ending.UNREACHABLE:
-            return replace(carried, message="The MCP server could not be started.")
+            return replace(carried, message=Message("The MCP server could not be started."))
         if carried.ending is not Ending.ANSWERED:
             return carried
         reply = replace(self._read(carried.data), output=carried.output, run_ms=carried.run_ms, cold=carried.cold)
@@ -58,9 +58,9 @@ class LocalRunner:
             case {"error": error}:
                 # The arguments passed the skill's schema, so a server that rejects them has changed.
                 changed = isinstance(error, dict) and error.get("code") == _INVALID_PARAMS
-                hint = "An operator should refresh the import." if changed else ""
+                hint = Message("An operator should refresh the import.") if changed else ""
                 return Reply(Ending.CRASHED, message=_said(error), hint=hint)
-        return Reply(Ending.CRASHED, message="The MCP server did not give a usable answer.")
+        return Reply(Ending.CRASHED, message=Message("The MCP server did not give a usable answer."))
 
 
 def list_tools(code: Code, secrets: Mapping[str, str], cache: Path, options: WorkerOptions) -> Listing:
@@ -119,4 +119,4 @@ def _not_listed(name: str, reply: Reply, seconds: float) -> Refusal:
 
 def _said(error: Any) -> str:
     said = error.get("message", error) if isinstance(error, dict) else error
-    return f"The MCP server answered with an error: {shortened(str(said), 1000)}"
+    return Message("The MCP server answered with an error: {said}", said=shortened(str(said), 1000))
