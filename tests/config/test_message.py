@@ -35,7 +35,7 @@ def test_programs_get_english_and_a_page_gets_the_translation_with_users_text_as
     message = advice("<b>{x}")
     assert str(message) == json.loads(json.dumps(message)) == "<b>{x} has 1,200 files. Rename '<b>{x}'."
     assert Message(*FILES, name="a", count=1) == "a has 1 file."
-    shown = "&lt;b&gt;{x} 有 1,200 个文件。 请重命名 &#x27;&lt;b&gt;{x}&#x27;。"
+    shown = "&lt;b&gt;{x} 有 1,200 个文件。请重命名 &#x27;&lt;b&gt;{x}&#x27;。"
     page = Template("{% load console %}{{ message }}|{{ message|translated|truncatechars:99 }}")
     assert page.render(Context({"message": message})) == f"{shown}|{shown}"
 

@@ -91,7 +91,7 @@ def test_alerts_delivery_errors_and_findings_are_translated_without_showing_a_to
 
     assert missing(console, "/alerts/", VERDICT, "«The release of 1.1.0 is still running at 10%.»") == []
     error = "«The reply is not one that this service gives. Check the address. It was: No such hook … xxx"
-    assert missing(console, "/alerts/deliveries/", "«Firing: A release is worse (echo)»", error) == []
+    assert missing(console, "/alerts/deliveries/", "«Firing: «A release is worse» (echo)»", error) == []
     with connection.cursor() as cursor:
         cursor.execute("SELECT attempts FROM skillapp_delivery")
         assert TOKEN not in str(cursor.fetchall())
