@@ -1,4 +1,4 @@
-# One image for both roles: `serve` by default, or `worker`. See docs/deployment.md.
+# One image for both roles: `serve` by default, or `worker`. See docs/guides/deploy.md.
 FROM python:3.12-slim-bookworm AS build
 RUN pip install --no-cache-dir uv
 ENV UV_PROJECT_ENVIRONMENT=/opt/skill-console UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never

@@ -1,4 +1,4 @@
-# A cluster on one host: two server processes, two worker nodes, PostgreSQL and Redis. See docs/deployment.md.
+# A cluster on one host: two server processes, two worker nodes, PostgreSQL and Redis. See docs/guides/deploy.md.
 name: skill-console
 
 x-console: &console
@@ -9,7 +9,7 @@ x-console: &console
   environment:
     SKILL_CONSOLE_URL: ${SKILL_CONSOLE_URL:-http://localhost:8000}
     SKILL_CONSOLE_TRUSTED_PROXIES: ${SKILL_CONSOLE_TRUSTED_PROXIES:-127.0.0.1}
-    SKILL_CONSOLE_SECRET_KEY: ${SKILL_CONSOLE_SECRET_KEY:?set it in .env, as docs/deployment.md shows}
+    SKILL_CONSOLE_SECRET_KEY: ${SKILL_CONSOLE_SECRET_KEY:?set it in .env, as docs/guides/deploy.md shows}
     SKILL_CONSOLE_DATABASE_URL: postgresql://console:${POSTGRES_PASSWORD:?set it in .env}@postgres/console
     SKILL_CONSOLE_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     # Without the sandbox, a skill could read the three secrets above.

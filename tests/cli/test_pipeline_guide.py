@@ -1,4 +1,4 @@
-"""Runs every command of docs/pipeline.md, in order, against the two consoles that it starts."""
+"""Runs every command of docs/guides/pipeline.md, in order, against the two consoles that it starts."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from tests.console import needs, write_files
 from tests.git_repositories import git
 from tests.publishing.test_guide import COMMANDS, FILE
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "pipeline.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "guides" / "pipeline.md").read_text(encoding="utf-8")
 
 
 def with_free_ports(guide):

@@ -1,4 +1,4 @@
-"""Runs the recipes of docs/agents.md as they are written."""
+"""Runs the recipes of docs/guides/connect-an-agent.md as they are written."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from skillapp.releases.rollouts import start_rollout
 from tests.console import ADMIN, needs
 from tests.discovery.scripted import scripted_endpoint
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "guides" / "connect-an-agent.md").read_text(encoding="utf-8")
 WEATHER = "def run(params):\n    return {'sky': 'clear over ' + params['city']}\n"
 
 

@@ -1,4 +1,4 @@
-"""The nginx sample of docs/deployment.md, read from there, in front of a server with an https address."""
+"""The nginx sample of docs/guides/deploy.md, read from there, in front of a server with an https address."""
 
 import asyncio
 import io
@@ -18,7 +18,7 @@ from tests.console import PASSWORD, needs, skill_files, write_files
 from tests.mcp.clients import read
 from tests.services import Nginx, find_program
 
-MANUAL = Path(__file__).parents[2] / "docs" / "deployment.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "deploy.md"
 pytestmark = pytest.mark.timeout(600)
 
 

@@ -1,4 +1,4 @@
-"""Runs every command of docs/bring-your-tools.md, in order, on the files that it shows."""
+"""Runs every command of docs/guides/bring-your-tools.md, in order, on the files that it shows."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from tests.bench.team_tools import service
 from tests.console import needs, write_files
 from tests.remote_servers import AsgiServer, ToolServer, tool
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "bring-your-tools.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "guides" / "bring-your-tools.md").read_text(encoding="utf-8")
 # A file's name begins the paragraph above it.
 FILE = re.compile(r"^`([\w/]+\.\w+)` (?:.+\n)+\n```\w+\n((?s:.*?))```", re.MULTILINE)
 COMMANDS = re.compile(r"```sh\n(.*?)```", re.DOTALL)

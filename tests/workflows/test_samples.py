@@ -22,7 +22,9 @@ def test_both_samples_answer_over_http_and_mcp(console):
         reply = api.post(f"{console.url}/mcp", json=call, headers={"Accept": "application/json, text/event-stream"})
         assert reply.json()["result"]["structuredContent"] == answers[name]
 
-    documented = re.search(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/workflows.md").read_text(), re.S)[1]
+    documented = re.search(
+        r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/guides/workflows.md").read_text(), re.S
+    )[1]
     console.publish_files({"get_briefing/describe.yaml": documented})
     briefing = invoke(api, "get_briefing", asked["get_project_briefing"])["data"]
     assert (briefing["owner"], bool(briefing["docs"])) == (answers["get_project_briefing"]["owner"], True)

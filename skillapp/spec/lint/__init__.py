@@ -1,1 +1,1 @@
-"""The lint rules, by what they look at. docs/checks.md lists them."""
+"""The lint rules, by what they look at. docs/reference/checks.md lists them."""

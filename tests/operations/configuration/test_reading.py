@@ -117,6 +117,8 @@ def test_the_schema_accepts_and_refuses_what_the_reader_does():
 
 
 def test_the_manuals_example_is_a_valid_file():
-    example = (Path(__file__).parents[3] / "docs/configuration.md").read_text().split("```yaml")[1].split("```")[0]
+    example = (
+        (Path(__file__).parents[3] / "docs/guides/configuration.md").read_text().split("```yaml")[1].split("```")[0]
+    )
     jsonschema.validate(yaml.safe_load(example), configuration_schema())
     assert read(example).model_fields_set == Configuration.model_fields.keys() - {"team"}
