@@ -163,7 +163,7 @@ WHITENOISE_AUTOREFRESH = True  # looks a file up when asked, instead of indexing
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 LANGUAGE_CODE = "en"
-LANGUAGES = [("en", "English")]
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]  # skillapp.web.ui.translations reads the catalog
 TIME_ZONE = _settings.time_zone
 USE_TZ = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
