@@ -1,5 +1,10 @@
 // Sends every form that changes something: once, without leaving the page, and to a result or a refusal in view.
 // guard.py is the other side. Forms with `hx-post` are sent by htmx, and get the same care.
+//
+// `data-repeatable` lets an `hx-post` button take quick clicks. A rendered answer replaces <main>, and its first error,
+// or else its `data-result`, comes into view. When the page is loaded again, what was typed is put back, apart from
+// passwords, files and fields marked `data-secret`. Never name a control after a property of a form, such as `remove`:
+// it hides that property from htmx.
 
 import { all, ask, on, one, toast } from "./console.js";
 import { clearErrors, fill, hasFields, keepTyped, revealError, showErrors, whileRedrawn } from "./fields.js";

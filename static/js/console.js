@@ -1,4 +1,14 @@
-// Behaviour that every page shares. Pages ask for it with data attributes, which docs/pages.md lists.
+// Behaviour that every page shares. Pages ask for it with these data attributes:
+//
+// - `data-open="id"`, `data-close`: Opens and closes a dialog. With `hx-get` too, it opens once its content is
+//   fetched.
+// - `data-href` on a row: The whole row is clickable, and `j` and `k` reach its first link.
+// - `data-autosubmit` on a form: Sends it on any change.
+// - `data-key="r"`: That key clicks or focuses the element.
+// - `data-select`, `data-select-all`, `data-selection`, `data-selection-count`: Row checkboxes, their master, a bar
+//   shown while any is checked, and the count.
+//
+// An area's script is a module, and can import `ask`, `on` and `toast` from here.
 
 export const one = (selector, root = document) => root.querySelector(selector);
 export const all = (selector, root = document) => [...root.querySelectorAll(selector)];

@@ -4,6 +4,10 @@
 
 Each folder is a checkout of a skills repository, and is published to an empty home. The files are counted here, apart
 from the console, so that one which is passed over in silence shows as missing.
+
+docs/speed.md gives the result for these commits: anthropics/skills 9d2f1ae1, github/awesome-copilot ab7544d0,
+alirezarezvani/claude-skills 7d493fed, ascend-ai-coding/awesome-ascend-skills 62a4ecbb, wshobson/agents 367cb6a4 and
+K-Dense-AI/claude-scientific-skills 899a51bf. The copies that were measured lacked three files, none of them a SKILL.md.
 """
 
 import argparse

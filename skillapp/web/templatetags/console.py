@@ -1,4 +1,39 @@
-"""`{% load console %}`: the tags and filters of docs/pages.md."""
+"""The tags and filters of `{% load console %}`. Most are plain functions in `skillapp/web/ui/` too.
+
+- `rate|percent`, `ms|latency`, `n|count`: `99.2%`, `340 ms`, `12,345`; "no data" for `None`.
+- `at|when`, `at|ago`: `Mar 3, 14:05:09`, `5 minutes ago`; from a datetime or epoch seconds.
+- `value|json`, `value|json_line`: A highlighted block with a copy button; one line of text. Big integers stay exact.
+- `message|translated`: A `Message` in the reader's language. It is needed only before another filter.
+- `text|markdown`: Rendered Markdown, with HTML left as text.
+- `message|code_spans`: Plain text, with what stands between backticks set as code.
+- `{% code text "python" "numbered tall" %}`: A block, by language or file name. `"diff"` colours a unified diff.
+  Styles: `wrap`, `tall`, `numbered` (anchors `#L-7`).
+- `{% copy text %}`, `{% icon "rocket" 16 %}`: A copy button; a Lucide icon.
+- `{% outcome call.outcome %}`: The outcome's badge: colour, shape and word.
+- `{% change now before better="up" rate=True %}`: `↑ 1.2 pts`, green or red. Without `rate`, in percent. Nothing if a
+  side is missing.
+- `{% figure _("Calls") n|count href=url %}note{% endfigure %}`: A headline figure; put several in `<div
+  class="figures">`. The note takes `change` and `sparkline`.
+- `{% sparkline values label=… tone=… %}`: A line, broken at `None`.
+- `{% sparkbars buckets label=… %}`: Stacked bars from `[{"ok": 9, "fault": 1}, …]`.
+- `{% meter value total tone=… start=… label=… %}`: A bar. With `start` it floats, for a step of a run or an interval.
+- `{% shares parts label=… style="thick" %}`: One bar split by `{outcome or tone: amount}`.
+- `{% notice "warn" %}…{% endnotice %}`: A notice, by tone or by level (`error`, `warning`, `success`).
+- `{% emptystate _("No alerts") "bell" %}<p>…</p><a class="button">…</a>{% endemptystate %}`: An empty state.
+- `{% dialog "new-rule" _("New rule") %}<form class="form">…<footer>…</footer></form>{% enddialog %}`: A dialog; a
+  third argument `"wide"` widens it.
+- `{% page_url "call" call.id as url %}`: The address, or `""` when the actor may not open that page.
+- `{% why_barred version as barred %}`: Why the reader needs a second person for that version, and who can approve it;
+  or `""`.
+- `{% chart figure _("Calls by outcome") "short" %}`: A Plotly chart; `short`, `tall` or neither.
+
+A page fills the blocks `title`, `heading`, `lead`, `actions` and `content` of base.html, and may fill `crumbs`, `tabs`
+and `head`. A skill's tab passes the `Skill` as `skill`, and fills `content` and `tab_title`.
+
+Every template has `actor` and `can`, as in `{% if can.operate %}`. Under `skills/<name>/`, `can` answers for that
+skill. Another page about one skill calls `about_skill(request, name)`, and a row of a list uses
+`{% with can=actor|rights_over:skill.name %}`.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""Plotly figures, given as plain dicts, for static/js/charts.js to draw."""
+"""Plotly figures, given as plain dicts, for static/js/charts.js to draw.
+
+The server never imports plotly. A trace's `links` holds one address for each point, a colour may be a token such as
+`var(--series-2)`, and None leaves a gap. Plotly ignores time zones, so give it local times. Every string is escaped
+except `hovertemplate` and `texttemplate`, so put users' text in `name`, `text` or `customdata` and refer to it there.
+"""
 
 import html
 import json

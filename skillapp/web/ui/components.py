@@ -1,4 +1,4 @@
-"""The parts that pages are made of. docs/pages.md shows each in use."""
+"""The parts that pages are made of. `skillapp/web/templatetags/console.py` shows each in use."""
 
 from functools import cache
 

@@ -31,7 +31,10 @@ def confirm(
     danger: bool = False,
     reason: Literal["optional", "required", "none"] = "optional",
 ) -> str:
-    """Returns the person's reason once they have agreed. If the words have changed since, they are asked again."""
+    """Returns the person's reason once they have agreed. If the words have changed since, they are asked again.
+
+    So the words must leave out figures that move by themselves.
+    """
     dialog: dict[str, Any] = {
         "question": str(translated(question)),
         "consequences": [str(translated(text)) for text in consequences if text],
