@@ -14,16 +14,18 @@ from skillapp.access.actor import Actor
 from skillapp.calllog.feedback import marks_of
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.queries import CallPage, list_calls
+from skillapp.config.limits import MIB
 from skillapp.models.calls import Call, Feedback
 from skillapp.models.fields import storable
+from skillapp.results.shortening import as_json
 
 COLUMNS = (
     *("timestamp", "id", "skill_name", "version", "result_status", "error_code", "latency_ms", "source", "caller"),
     *("user_id", "session_id", "request_id", "turn", "message_snapshot", "params", "result", "error", "repairs"),
     *("context", "attempts", "version_reason", "parent_id", "step", "fallback_for", "mark", "right_skill", "note"),
-    *("flags", "trace_id", "approval"),
+    *("flags", "trace_id", "approval", "shortened"),
 )
-_FIELD_OF = {"skill_name": "skill", "result_status": "outcome", "message_snapshot": "query", "params": "arguments"}
+_FIELD_OF = {"skill_name": "skill", "result_status": "outcome", "message_snapshot": "query"}
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,/:% -]*([eE][+-]?\d+)?")
 _LEFT_ALONE = re.compile(r"0|[1-9]\d{0,10}|\d+\.\d+\.\d+")
@@ -42,7 +44,7 @@ def export_calls(chosen: CallFilter, format: Format, *, actor: Actor) -> Iterato
     """Exports calls, oldest first. It refuses before the first chunk, and holds no transaction between chunks."""
 
     def page(cursor: str) -> CallPage:
-        return list_calls(chosen, actor=actor, limit=500, cursor=cursor, oldest_first=True)
+        return list_calls(chosen, actor=actor, limit=500, cursor=cursor, oldest_first=True, page_bytes=MIB)
 
     def chunks(calls: CallPage) -> Iterator[bytes]:
         if format is Format.CSV:
@@ -69,6 +71,7 @@ def _line(call: Call, feedback: Feedback | None) -> dict[str, Any]:
     known = {name: getattr(feedback, name, "") for name in ("mark", "right_skill", "note")}
     known["timestamp"] = timezone.localtime(call.at).isoformat()
     known["trace_id"] = call.trace_id or ""
+    known |= as_json({"params": call.arguments, "result": call.result, "context": call.context})
     return {name: known[name] if name in known else getattr(call, _FIELD_OF.get(name, name)) for name in COLUMNS}
 
 

@@ -11,6 +11,7 @@ from skillapp.calllog.import_fields import REQUIRED, FieldMap
 from skillapp.calllog.record import TRIAL_SOURCES, CallRecord, Outcome, Source
 from skillapp.calllog.timestamps import read_timestamp
 from skillapp.config.message import Message, comma_list
+from skillapp.results.shortening import from_note
 
 SPELLINGS = {
     Outcome.OK: ("success", "succeeded", "successful", "completed", "done", "true", "成功"),
@@ -67,8 +68,8 @@ def read_line(given: dict[str, Any], zone: tzinfo, names: FieldMap, written: Any
         trace_id=_prose(fields.get("trace_id")).strip().lower(),
         turn=_turn(_text(fields, "turn")),
         query=_prose(fields.get("message_snapshot")),
-        arguments=fields.get("params"),
-        result=fields.get("result"),
+        arguments=_payload(fields, "params"),
+        result=_payload(fields, "result"),
         error=None if outcome is Outcome.OK else _error(fields),
         latency_ms=_latency(fields, names.latency_unit),
     )
@@ -95,6 +96,12 @@ def _text(fields: dict[str, Any], name: str) -> str:
     if isinstance(value, dict | list):
         raise BadLine(Message("{name} is {value}, and must be text or a number.", name=name, value=_shown(value)))
     return str(value).strip()
+
+
+def _payload(fields: dict[str, Any], name: str) -> Any:
+    """A payload that another console's log did not hold whole stays marked so."""
+    value, notes = fields.get(name), fields.get("shortened")
+    return from_note(notes.get(name)) if value is None and isinstance(notes, dict) else value
 
 
 def _prose(value: Any) -> str:

@@ -1,8 +1,9 @@
 """Whether an imported call may enter the log, and how much of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
 from django.utils import timezone
 
@@ -23,7 +24,9 @@ from skillapp.calllog.retention import retention
 from skillapp.calllog.samples import UnloggedSamples
 from skillapp.catalog.logged_skills import logged_settings
 from skillapp.config.message import Message
+from skillapp.config.settings import read_settings
 from skillapp.models.catalog import Skill
+from skillapp.results.shortening import KEPT_BYTES, Shortened, is_whole
 from skillapp.spec.model import Expectation
 
 UNLOGGED_RESULTS: dict[str, UnloggedSamples] = {}
@@ -49,6 +52,7 @@ class ImportRules:
         now = timezone.now().timestamp()
         self._actor, self._team = actor, team
         self._retention = retention()
+        self._cap = read_settings().max_logged_bytes
         # A day allows for a sender whose clock is fast, or is set to another time zone.
         self._earliest, self._latest = self._retention.rollups_since(now), now + DAY
         self._terms = lru_cache(4096)(self._read_terms)
@@ -76,12 +80,15 @@ class ImportRules:
         record.caller, record.user_id = self._actor.name, self._actor.subject or record.user_id
         if terms.fault_codes:
             record.outcome = outcome_under(terms.fault_codes, record)
+        record.arguments, record.result = _without_start(record.arguments), _without_start(record.result)
         if not terms.published:
             mask_credentials(record)
         elif terms.secret_parameters or terms.secrets:
             hidden = [*terms.secrets, *secret_values(record.arguments, terms.secret_parameters)]
             mask_record(record, terms.secret_parameters, hidden)
-        if record.result is not None and record.outcome is Outcome.OK:
+        if record.error and len(record.error["message"]) > self._cap:
+            record.error["message"] = f"{record.error['message'][: min(self._cap, KEPT_BYTES)]}…"
+        if record.result is not None and record.outcome is Outcome.OK and is_whole(record.result):
             expectations = terms.expectations.get(record.version or terms.subject.version, ())
             self._flagger.flag(record, terms.subject, expectations)
         if not terms.subject.keeps_values:
@@ -114,3 +121,8 @@ class ImportRules:
             {number: spec.expect for number, spec in specs.items()},
             published=True,
         )
+
+
+def _without_start(payload: Any) -> Any:
+    """A later span may name a secret that is in a logged payload's start, where a cut could hide it from masking."""
+    return replace(payload, start="") if isinstance(payload, Shortened) else payload

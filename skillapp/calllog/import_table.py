@@ -30,7 +30,7 @@ class Table:
     ) -> None:
         self._columns, self._read_json = columns, read_json
         self._json = {source.partition(".")[0] for source in names.sources.values() if "." in source}
-        self._json |= {names.source_of(field) for field in ("params", "result", "error")}
+        self._json |= {names.source_of(field) for field in ("params", "result", "error", "shortened")}
         self._exact = {names.source_of(field) for field in FIELDS if field.endswith(("id", "timestamp"))}
         self._latency = names.source_of("latency_ms")
         latencies = (dict(zip(columns, row, strict=False)).get(self._latency, "") for row in sample)

@@ -1,6 +1,7 @@
 """Reading the raw log."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -51,8 +52,9 @@ def list_calls(
     cursor: str = "",
     oldest_first: bool = False,
     payloads: bool = True,
+    page_bytes: int = _PAGE_BYTES,
 ) -> CallPage:
-    """Lists calls, newest first. Large payloads end a page early. Without `payloads`, a call has `arguments_start`."""
+    """Lists calls, newest first. Large payloads end a page early. Without `payloads`, they are `previews`."""
     calls = visible_calls(chosen, actor=actor).order_by(*(("at", "seq") if oldest_first else ("-at", "-seq")))
     if cursor:
         calls = _beyond(calls, cursor, oldest_first)
@@ -60,8 +62,8 @@ def list_calls(
     calls = (calls if payloads else previews(calls)).annotate(size=sum(Coalesce(Length(name), 0) for name in sized))
     items: list[Call] = []
     size = 0
-    for call in calls[: limit + 1].iterator(chunk_size=10 if payloads else 200):
-        if len(items) == limit or size > _PAGE_BYTES:
+    for call in calls[: limit + 1].iterator(chunk_size=2 if payloads else 200):
+        if len(items) == limit or size > page_bytes:
             return CallPage(items, f"{(items[-1].at - _EPOCH) // _MICROSECOND}_{items[-1].seq}")
         items.append(call)
         size += call.size
@@ -69,7 +71,13 @@ def list_calls(
 
 
 def previews(calls: QuerySet[Call]) -> QuerySet[Call]:
-    return calls.defer(*PAYLOADS).annotate(arguments_start=Substr("arguments", 1, 400, output_field=TextField()))
+    """Each call has `arguments_start` in place of its payloads."""
+    return calls.defer(*PAYLOADS).annotate(arguments_start=start_of("arguments"))
+
+
+def start_of(payload: str, length: int = 400) -> Substr:
+    """The start of a payload as it is stored, for the `readable` filter."""
+    return Substr(payload, 1, length, output_field=TextField())
 
 
 def _beyond(calls: QuerySet[Call], cursor: str, oldest_first: bool) -> QuerySet[Call]:
@@ -84,9 +92,14 @@ def _beyond(calls: QuerySet[Call], cursor: str, oldest_first: bool) -> QuerySet[
     return calls.filter(at__lte=at).exclude(at=at, seq__gte=seq)
 
 
-def get_call(call_id: str, *, actor: Actor) -> Call:
+def result_starts(calls: list[Call]) -> dict[int, str | None]:
+    """By `seq`."""
+    return dict(Call.objects.filter(seq__in=[call.seq for call in calls]).values_list("seq", start_of("result")))
+
+
+def get_call(call_id: str, *, actor: Actor, without: Sequence[str] = ()) -> Call:
     authorize(actor, Right.VIEW, ANYWHERE)
-    call = Call.objects.filter(id=fitted(call_id)).first()
+    call = Call.objects.filter(id=fitted(call_id)).defer(*without).first()
     if call is None:
         raise call_not_found(call_id)
     authorize(actor, Right.VIEW, call.skill)

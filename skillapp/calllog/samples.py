@@ -11,6 +11,7 @@ from django.db.models.functions import Cast
 from skillapp.calllog.record import TRIAL_SOURCES, CallRecord, Outcome, Source
 from skillapp.config.limits import MIB
 from skillapp.models.calls import Call
+from skillapp.results.shortening import MARK, is_whole, read_payload
 
 MOST_SAMPLES = 300
 ENOUGH_SAMPLES = 40
@@ -34,17 +35,20 @@ class LoggedSamples:
         # A null is the result only where payloads were logged, and an import may just have left it out.
         has_result = Q(result__isnull=False) | (Q(arguments__isnull=False) & ~Q(source=Source.IMPORT))
         calls = Call.objects.filter(has_result, seq__in=latest, outcome=Outcome.OK).exclude(source__in=TRIAL_SOURCES)
+        calls = calls.filter(Q(result__isnull=True) | ~Q(result__startswith=MARK))
         self._calls = (calls.filter(version=version) if version else calls).order_by("-seq")
 
     def count_after(self, position: int) -> int:
-        return self._calls.filter(seq__gt=position).count()
+        """It stops at twice a sample, beyond which the count decides nothing."""
+        return self._calls.filter(seq__gt=position)[: 2 * MOST_SAMPLES].count()
 
     def newest_first(self) -> list[Sample]:
         rows = self._calls.values_list("seq", Cast("arguments", TextField()), Cast("result", TextField()))
         samples: list[Sample] = []
         size = 0
         for position, *texts in rows[:MOST_SAMPLES].iterator(chunk_size=10):
-            samples.append(Sample(position, *(json.loads(text or "null") for text in texts)))
+            arguments, result = map(read_payload, texts)
+            samples.append(Sample(position, arguments if is_whole(arguments) else None, result))
             size += sum(len(text or "") for text in texts)
             if size > _MOST_BYTES and len(samples) >= ENOUGH_SAMPLES:
                 break

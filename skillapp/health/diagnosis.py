@@ -9,6 +9,7 @@ from typing import Any
 from skillapp.calllog.facets import Facet
 from skillapp.calllog.filters import BLANK, CallFilter
 from skillapp.calllog.periods import Period, local_time
+from skillapp.calllog.queries import start_of
 from skillapp.calllog.record import Outcome
 from skillapp.calllog.rollups import read_rollups
 from skillapp.calllog.storage import fitted
@@ -103,8 +104,9 @@ def what_went_wrong(call: Call, flag: str = "") -> str:
     """A caller is told only that a skill crashed. Its author needs the traceback's last line."""
     if flag:
         return next((each["message"] for each in call.flags if each["kind"] == flag), "")
-    detail = call.attempts[-1].get("detail", "").strip() if call.attempts else ""
-    if call.error_code == "SKILL_INTERNAL_ERROR" and "Traceback" in detail:
+    crashed = call.error_code == "SKILL_INTERNAL_ERROR"
+    detail = call.attempts[-1].get("detail", "").strip() if crashed and call.attempts else ""
+    if "Traceback" in detail:
         return detail.splitlines()[-1]
     return (call.error or {}).get("message", "")
 
@@ -123,7 +125,8 @@ def _narrowed(symptom: Symptom, period: Period) -> Symptom:
 def _latest_bad_calls(symptom: Symptom, period: Period) -> list[Call]:
     filters = symptom.filters | period_query(period) | {"live": True}
     calls = CallFilter.read(filters | ({"version": BLANK} if symptom.version == "" else {})).calls()
-    return list(calls.defer("arguments", "result", "context", "query").order_by("-at", "-seq")[:_SAMPLED_CALLS])
+    calls = calls.defer("arguments", "result", "context", "query").annotate(arguments_start=start_of("arguments"))
+    return list(calls.order_by("-at", "-seq")[:_SAMPLED_CALLS])
 
 
 def _one_caller(symptom: Symptom, period: Period, latest: list[Call]) -> str:

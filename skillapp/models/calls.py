@@ -75,6 +75,21 @@ class Call(models.Model):
         return self.masked or not is_whole(self.arguments, self.context)
 
 
+class PayloadCount(models.Model):
+    """One row. The disk budget covers the calls whose `seq` is above `exempt_to`, up to `counted_to`."""
+
+    exempt_to = models.BigIntegerField(default=0)  # the last call that was logged before there was a budget
+    counted_to = models.BigIntegerField(default=0)
+
+
+class PayloadHour(models.Model):
+    """The bytes that the payloads of one hour's calls take."""
+
+    start = models.BigIntegerField(primary_key=True)  # in seconds since the epoch
+    bytes = models.BigIntegerField()
+    kept_from = models.DateTimeField()  # the hour's earlier calls have lost theirs
+
+
 class Feedback(models.Model):
     """The latest mark on a call. It names the call's skill, version and time, so that accuracy outlives the call."""
 

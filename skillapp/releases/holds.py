@@ -18,6 +18,7 @@ from skillapp.results.evidence import describe_change
 from skillapp.results.flags import FlagKind
 from skillapp.results.paths import values_at
 from skillapp.results.rules import is_structural
+from skillapp.results.shortening import REMOVED, is_whole
 
 _CALLS_READ = 50
 _EXCERPTS = 3
@@ -65,10 +66,10 @@ def _change(rollout: Rollout, kind: FlagKind, path: str, stable: list[Call], can
     canary, stable = [call for call in canary if said(call)], [call for call in stable if not said(call)]
     structural = any(is_structural(said(call)[0]) for call in canary)
     # Two answers to one question are the clearest evidence, so such a pair comes first.
-    pairs = [(was, now) for now in canary for was in stable if was.arguments == now.arguments]
+    pairs = [(was, now) for now in canary for was in stable if was.arguments == now.arguments != REMOVED]
     if pairs:
         stable, canary = map(list, zip(*{now.id: (was, now) for was, now in pairs}.values(), strict=True))
-    before, after = ([call.result for call in calls if logged] for calls in (stable, canary))
+    before, after = ([call.result for call in calls if logged and is_whole(call.result)] for calls in (stable, canary))
     if kind is FlagKind.UNUSUAL and after and any(values_at(result, path) for result in before):
         message: str = describe_change(path, before, after)
     else:

@@ -9,11 +9,12 @@ from django.db.models import Case, F, QuerySet, When
 
 from skillapp.calllog.judged import LIVE_SOURCES
 from skillapp.models.calls import Call
-from skillapp.models.fields import JSONText
+from skillapp.models.fields import PayloadText
 from skillapp.models.releases import Rollout
 from skillapp.releases.evidence import Observation
 from skillapp.releases.split import Reason
 from skillapp.results.flags import Flag, FlagKind
+from skillapp.results.shortening import is_whole
 
 _FAULTS = ("fault", "timeout")
 _PLACED = (Reason.STABLE, Reason.CANARY, Reason.NAMED)
@@ -36,7 +37,8 @@ def stable_history(rollout: Rollout) -> list[Observation]:
 def stable_results(skill: str, version: str) -> list[Any]:
     """Returns a few of the version's latest results that were logged and not flagged."""
     calls = Call.objects.filter(skill=skill, version=version, outcome="ok").order_by("-at", "-seq")[:_RESULTS]
-    return [result for result, flags in calls.values_list("result", "flags") if result is not None and not flags]
+    rows = calls.values_list("result", "flags")
+    return [result for result, flags in rows if result is not None and is_whole(result) and not flags]
 
 
 def observe(row: Any) -> Observation | None:
@@ -48,7 +50,8 @@ def observe(row: Any) -> Observation | None:
     outcome = first.get("outcome", row.outcome)
     on_canary = row.version_reason != Reason.STABLE
     flags = [Flag(FlagKind(flag["kind"]), flag["path"], flag["message"]) for flag in row.flags or ()]
-    arguments = _digest(json.dumps(row.sent, sort_keys=True)) if on_canary and (flags or outcome in _FAULTS) else ""
+    compared = on_canary and (flags or outcome in _FAULTS)
+    arguments = _digest(json.dumps(row.sent, sort_keys=True, default=repr)) if compared else ""
     key = row.routing_key and _digest(row.routing_key)
     # Stable's workers are warm and the canary's are new, so timing a worker's first call would blame a good canary.
     run_ms = None if first.get("cold") else first.get("run_ms")
@@ -57,7 +60,7 @@ def observe(row: Any) -> Observation | None:
 
 def _rows(calls: QuerySet[Call]) -> QuerySet[Any, Any]:
     # Arguments may be large, and only the canary's are ever compared.
-    sent = Case(When(version_reason=Reason.CANARY, then=F("arguments")), output_field=JSONText())
+    sent = Case(When(version_reason=Reason.CANARY, then=F("arguments")), output_field=PayloadText())
     columns = ("seq", "source", "outcome", "version_reason", "rollout_percent", "routing_key", "attempts", "flags")
     return calls.annotate(sent=sent).values_list(*columns, "sent", named=True)
 

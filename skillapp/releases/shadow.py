@@ -21,6 +21,7 @@ from skillapp.releases.result_evidence import DIFFERS
 from skillapp.releases.shadow_verdict import how_often, pairs_wanted, what_differs
 from skillapp.results.differences import differences
 from skillapp.results.evidence import describe_change
+from skillapp.results.shortening import is_whole
 
 _WITH_VALUES = 20
 _NAMED_IN_REASON = 5
@@ -129,6 +130,8 @@ def _example(field: FieldEvidence, calls: Mapping[str, Call]) -> dict[str, Any]:
     after: Iterable[Any]
     if field.path == OUTCOME:
         before, after = ([call.error_code or call.outcome] for call in (live, shadow))
+    elif not is_whole(live.result, shadow.result):
+        before = after = ()
     else:
         found = [each for each in differences(live.result, shadow.result) if change_of(each) == field.key]
         before = [each.before for each in found if each.kind != "added"]

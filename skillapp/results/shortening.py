@@ -57,5 +57,27 @@ def read_payload(stored: str | None) -> Any:
     return Shortened(int(size), digest, start)
 
 
+def read_start(stored_start: str) -> str | Shortened:
+    """Reads the first 48 or more characters of what is stored: the start of the JSON, or of a `Shortened`."""
+    return read_payload(stored_start) if stored_start.startswith(MARK) else stored_start
+
+
+def as_json(payloads: dict[str, Any]) -> dict[str, Any]:
+    """For the API and exports: what is not whole is null, and `shortened` says what the log has of it."""
+    notes = {
+        name: {"removed": payload.removed, "bytes": payload.bytes or None, "start": payload.start}
+        for name, payload in payloads.items()
+        if isinstance(payload, Shortened)
+    }
+    return payloads | {name: {} if name == "context" else None for name in notes} | {"shortened": notes or None}
+
+
+def from_note(note: Any) -> Shortened | None:
+    """Reads an export's note. Its start is left out, since a secret that was cut in it could not be masked."""
+    if not isinstance(note, dict):
+        return None
+    return Shortened(size) if type(size := note.get("bytes")) is int and 0 < size < 10**12 else REMOVED
+
+
 def is_whole(*payloads: Any) -> bool:
     return not any(isinstance(payload, Shortened) for payload in payloads)

@@ -7,6 +7,7 @@ from skillapp.agent.retention import delete_expired as delete_expired_dispatches
 from skillapp.calllog.otlp.counts import delete_old_counts
 from skillapp.calllog.otlp.importing import LateCalls
 from skillapp.calllog.otlp.recent_traces import delete_old_traces
+from skillapp.calllog.payload_budget import keep_to_budget
 from skillapp.calllog.retention import delete_expired as delete_expired_calls
 from skillapp.calls.files.store import delete_expired_files
 from skillapp.calls.stored_claims import delete_expired_claims
@@ -52,6 +53,7 @@ JOBS = [
     TimedJob("approval-notices", 1, lambda _: announce_approvals()),
     TimedJob("expired-claims", 600, lambda runtime: delete_expired_claims()),
     TimedJob("retention", 30, lambda _: delete_expired_calls()),
+    TimedJob("payload-budget", 5, lambda _: keep_to_budget()),
     TimedJob("late-calls", 2, lambda runtime: runtime.part(_late_calls).withdraw_their_spans()),
     TimedJob("old-traces", 30, lambda _: delete_old_traces()),
     TimedJob("old-span-counts", 3600, lambda _: delete_old_counts()),

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
+from skillapp.calllog.payload_budget import PayloadUse, payload_use
 from skillapp.cluster.node_status import Node
 from skillapp.config.message import Text
 from skillapp.execution.process import children_memory
@@ -59,6 +60,7 @@ class LogStatus(BaseModel):
     writable: bool = Field(description="While it is false, new calls get 503.")
     oldest: datetime | None
     newest: datetime | None
+    payloads: PayloadUse
 
 
 class ServerStatus(BaseModel):
@@ -93,7 +95,7 @@ def read_status(runtime: Runtime, *, actor: Actor) -> Status:
         isolation=_isolation(runtime),
         workers=_workers(runtime),
         database=_database(),
-        log=LogStatus(writable=runtime.log.writable, oldest=times.first(), newest=times.last()),
+        log=LogStatus(writable=runtime.log.writable, oldest=times.first(), newest=times.last(), payloads=payload_use()),
         server=_server(),
         cluster=_cluster(runtime),
     )

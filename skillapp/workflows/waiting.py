@@ -45,7 +45,7 @@ def _collect(run: Run, task: Task) -> None:
     if stored and stored.state != StoredCall.State.DONE:
         task.approved = stored.state == StoredCall.State.RUNNING
         return
-    logged = LoggedCall.objects.filter(id=task.stored_call).first()
+    logged = LoggedCall.objects.filter(id=task.stored_call).only("at", "error", "attempts").first()
     if stored:
         task.take(envelope := answer_of(stored).envelope)
         teams = dict(SkillTeam.objects.filter(skill__in=[run.workflow, envelope["skill"]]).values_list("skill", "team"))

@@ -23,6 +23,7 @@ from skillapp.calls.waiting.running import find_unfinished
 from skillapp.errors import Refusal
 from skillapp.models.calls import Call, Feedback
 from skillapp.results.flags import FlagKind
+from skillapp.results.shortening import as_json
 
 router = Router(tags=["Calls"])
 VIEWER = ApiKey(Right.VIEW, anywhere=True)
@@ -50,6 +51,12 @@ class CallFlag(BaseModel):
     message: str
 
 
+class ShortenedPayload(BaseModel):
+    removed: bool = Field(description="The disk budget removed it. Otherwise it was over the cap for one payload.")
+    bytes: int | None = Field(description="The size of the whole payload's JSON, unless it was removed.")
+    start: str = Field(description="How that JSON began, with secrets masked.")
+
+
 class LoggedCall(BaseModel):
     id: str
     call_id: str = Field(description="The same as `id`, under the name that the envelope uses.")
@@ -70,10 +77,13 @@ class LoggedCall(BaseModel):
     turn: int | None
     query: str
     arguments: Any = Field(description="As sent, with secrets masked.")
-    masked: bool
+    masked: bool = Field(description="Some of what was sent is masked or not in the log.")
     context: dict[str, Any]
     repairs: list[dict[str, Any]]
     result: Any
+    shortened: dict[Literal["arguments", "context", "result"], ShortenedPayload] | None = Field(
+        description="The payloads that the log does not hold whole. Their own fields are then null or empty."
+    )
     flags: list[CallFlag] = Field(description="What may be wrong with the result of a call that answered.")
     error: dict[str, Any] | None
     attempts: list[dict[str, Any]]
@@ -169,6 +179,9 @@ def export_logs(request: ApiRequest, exporting: Query[Exporting]) -> StreamingHt
 def _shown(calls: list[Call]) -> list[dict[str, Any]]:
     marks = {call_id: vars(mark) for call_id, mark in marks_of(calls).items()}
     return [
-        vars(call) | {"call_id": call.id, "caller_left": caller_left(call.traits), "feedback": marks.get(call.id)}
+        vars(call)
+        | as_json({"arguments": call.arguments, "context": call.context, "result": call.result})
+        | {"call_id": call.id, "masked": call.incomplete}
+        | {"caller_left": caller_left(call.traits), "feedback": marks.get(call.id)}
         for call in calls
     ]

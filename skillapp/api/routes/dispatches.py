@@ -13,6 +13,7 @@ from skillapp.api.paging import Page, Paging
 from skillapp.api.schemas import Error
 from skillapp.models.agent import Dispatch, DispatchFeedback
 from skillapp.models.fields import storable
+from skillapp.results.shortening import as_json
 from skillapp.runtime.current import current_runtime
 
 router = Router(tags=["Plain language"])
@@ -79,7 +80,8 @@ def list_dispatches(request: ApiRequest, wanted: Query[DispatchFilter], paging: 
 def read_dispatch(request: ApiRequest, dispatch_id: str) -> dict[str, Any]:
     """An agent's key reads only its own, and a team's key those that went to the team's skills."""
     dispatch = get_dispatch(dispatch_id, actor=request.auth)
-    return _shown(dispatch) | {"calls": calls_of(dispatch, actor=request.auth)}
+    calls = calls_of(dispatch, actor=request.auth)
+    return _shown(dispatch) | {"calls": [as_json(call) for call in calls]}
 
 
 @router.post(

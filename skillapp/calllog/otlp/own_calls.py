@@ -12,6 +12,7 @@ from skillapp.calllog.record import Source
 from skillapp.calllog.storage import select_in
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill
+from skillapp.results.shortening import is_whole
 
 CLOCK_SKEW = 2.0
 """How many seconds a sender's clock may differ from the console's, where the two are compared."""
@@ -104,7 +105,7 @@ def _during(skill: str, start: float, end: float) -> Any:
 
 def _same(logged: Any, sent: Any) -> bool:
     if not isinstance(logged, dict):
-        return logged is None  # the skill logs no payloads
+        return logged is None or not is_whole(logged)  # the log cannot say otherwise
     if not isinstance(sent, dict):
         return list(logged.values()) == [sent]  # OpenInference gives a lone text argument without its name
     return logged.keys() == sent.keys() and all(value in (MASK, sent[name]) for name, value in logged.items())

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from skillapp.calllog.facets import LIFETIME, SPANS, Facet
+from skillapp.calllog.payload_budget import uncount
 from skillapp.calllog.record import CallRecord, Outcome, Source
 from skillapp.calllog.storage import ROLLUP_COLUMNS, Batch, CallRow, batch_of, write_batch
 from skillapp.models.calls import Call, Rollup
@@ -68,7 +69,9 @@ def logged_record(call_id: str) -> CallRecord | None:
 
 def replace_calls(old: list[CallRecord], new: CallRecord | None = None) -> None:
     """Call it in a transaction."""
-    Call.objects.filter(id__in=[record.id for record in old]).delete()
+    calls = Call.objects.filter(id__in=[record.id for record in old])
+    uncount(calls)
+    calls.delete()
     taken = [_times(-1, row) for row in batch_of(old).rollups]
     write_batch(Batch([], taken))
     if new:

@@ -21,6 +21,7 @@ from skillapp.models.catalog import Skill
 from skillapp.models.fields import storable
 from skillapp.models.gates import GateReport
 from skillapp.results.file_urls import file_id_in, without_file_urls
+from skillapp.results.shortening import is_whole
 from skillapp.spec.diagnostics import has_errors
 from skillapp.spec.model import SkillSpec
 from skillapp.spec.schema.validators import encodable
@@ -36,7 +37,7 @@ class _Dumper(yaml.SafeDumper):
 
 def draft_case(call: Call) -> str:
     """Writes the call as YAML for a case file. A call that failed becomes a case that expects success."""
-    if call.masked or not isinstance(call.arguments, dict):
+    if call.incomplete or not isinstance(call.arguments, dict):
         hint = Message("Write the case in the skill's cases.yaml instead.")
         raise Conflict(Message("The log does not hold this call's whole arguments."), code="CALL_MASKED", hint=hint)
     case = {"name": " ".join(call.query.split())[:80] or f"call {call.id[-8:]}", "arguments": call.arguments}
@@ -51,7 +52,8 @@ def _expectation(call: Call) -> dict[str, Any]:
         return {"code": call.error_code}
     if call.outcome == Outcome.INVALID:
         return {"outcome": "invalid", "fields": [problem["field"] for problem in error.get("fields", ())]}
-    if call.outcome == Outcome.OK and call.result is not None and len(str(call.result)) <= _LARGEST_RESULT:
+    known = call.result is not None and is_whole(call.result)
+    if call.outcome == Outcome.OK and known and len(str(call.result)) <= _LARGEST_RESULT:
         return {"outcome": "ok"} if file_id_in(call.result) else {"result": without_file_urls(call.result)}
     return {"outcome": "ok"}
 

@@ -79,10 +79,10 @@ def _key_impact(key: str, seqs: list[int], candidate: ServedVersion) -> KeyImpac
     impact = KeyImpact(key=key, calls=len(seqs), checked=0, masked=0, refused=0, fields={}, examples=[])
     fields: Counter[str] = Counter()
     calls = Call.objects.filter(seq__in=seqs[:CALLS_PER_KEY]).order_by("-seq")
-    for call in calls.only("id", "at", "masked", "arguments", "context", "user_id").iterator(100):
-        impact.masked += call.masked
-        impact.checked += not call.masked
-        if not call.masked and (problems := argument_problems(candidate, call)):
+    for call in calls.only("id", "at", "masked", "arguments", "context", "user_id").iterator(10):
+        impact.masked += call.incomplete
+        impact.checked += not call.incomplete
+        if not call.incomplete and (problems := argument_problems(candidate, call)):
             impact.refused += 1
             fields.update({problem["field"]: 1 for problem in problems})
             if len(impact.examples) < _EXAMPLES:

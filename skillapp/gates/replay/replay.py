@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import Any
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
@@ -28,6 +30,7 @@ from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.threads import DatabaseThreads, give_back_connection
 from skillapp.results.differences import Difference, differences, without_indexes
+from skillapp.results.shortening import MARK, REMOVED, Shortened, cap_payload, read_payload
 from skillapp.spec.model import Effects
 
 SECONDS = 120
@@ -136,7 +139,7 @@ def replay_and_store(
     replayer = _Replayer(candidate, options, actor, call if runs else None, time.monotonic() + SECONDS)
     results: list[Replayed] = []
     with DatabaseThreads(min(_AT_ONCE, candidate.spec.max_concurrency)) as threads:
-        for logged in _last_calls(skill, stable, options.limit) if stable else ():
+        for logged in _last_calls(skill, stable, options.limit, results=runs) if stable else ():
             give_back_connection()
             results += threads.map(replayer.replay, logged) if runs else map(replayer.replay, logged)
     report = ReplayReport(
@@ -172,13 +175,13 @@ def argument_problems(version: ServedVersion, call: Call) -> list[dict[str, Any]
     return version.argument_check.check(call.arguments, context=call.context, user_id=call.user_id).problems
 
 
-def _last_calls(skill: Skill, stable: Version, limit: int) -> Iterator[list[Call]]:
+def _last_calls(skill: Skill, stable: Version, limit: int, *, results: bool) -> Iterator[list[Call]]:
     """The calls are read a few at a time, since each may hold megabytes."""
     calls = Call.objects.filter(skill=skill.name, version=stable.number, source__in=LIVE_SOURCES)
     seqs = list(calls.exclude(outcome=Outcome.REFUSED).order_by("-at", "-seq").values_list("seq", flat=True)[:limit])
     for first in range(0, len(seqs), _READ_AT_ONCE):
         batch = Call.objects.filter(seq__in=seqs[first : first + _READ_AT_ONCE])
-        yield list(batch.defer("attempts").order_by("-at", "-seq"))
+        yield list(batch.defer("attempts", *(() if results else ("result",))).order_by("-at", "-seq"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,7 +195,7 @@ class _Replayer:
 
     def replay(self, logged: Call) -> Replayed:
         known: dict[str, Any] = {"call_id": logged.id, "before": logged.outcome}
-        if logged.masked:
+        if logged.incomplete or (self.call and logged.result == REMOVED):
             return Replayed(result=Result.MASKED, **known)
         if self.call is None:
             return Replayed(**known, **self._check(logged))
@@ -220,6 +223,8 @@ class _Replayer:
         if error and logged.error:
             old, new = {"error": {"code": logged.error["code"]}}, {"error": {"code": error["code"]}}
         result = _by_outcome(before, after)
+        if not result and isinstance(old, Shortened):
+            return {"replay_id": envelope["call_id"], "after": after, **_by_digest(old, envelope["call_id"])}
         found = [] if result else list(differences(old, new, self.options.ignore))
         earlier = (
             Message("Before: {error}", error=logged.error.get("message") or logged.error_code) if logged.error else ""
@@ -247,6 +252,17 @@ def _by_outcome(before: str, after: str) -> Result | None:
     if before == Outcome.OK or (after in _FAILURES and before not in _FAILURES):
         return Result.NEWLY_FAILING
     return None
+
+
+def _by_digest(old: Shortened, replay_id: str) -> dict[str, Any]:
+    """The replay's result is taken from the log too, so that both were masked and written alike."""
+    stored = Call.objects.filter(id=replay_id).values_list(Cast("result", TextField()), flat=True).first()
+    give_back_connection()
+    new = read_payload(stored if not stored or stored.startswith(MARK) else cap_payload(stored, 0))
+    if isinstance(new, Shortened) and new.digest == old.digest:
+        return {"result": Result.SAME}
+    message = Message("The result differs. Stable's was too large to log whole, so no field can be named or ignored.")
+    return {"result": Result.CHANGED, "message": message}
 
 
 def _shortened(difference: Difference) -> Difference:

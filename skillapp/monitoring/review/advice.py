@@ -8,6 +8,7 @@ from django.urls import reverse
 from skillapp.access.actor import Role
 from skillapp.calllog.filters import CallFilter
 from skillapp.calllog.periods import Period
+from skillapp.calllog.queries import previews
 from skillapp.calllog.record import Outcome
 from skillapp.calllog.storage import fitted
 from skillapp.config.message import Message, joined
@@ -206,4 +207,4 @@ def _release(topic: Topic, skill: SkillWeek) -> Advice:
     }[release.state]
     bad = Call.objects.filter(rollout_id=release.id, version=release.canary).exclude(outcome=Outcome.OK)
     path = reverse("release", args=[release.id])
-    return Advice(joined(what, release.reason), step, role, path, example=bad.order_by("seq").last())
+    return Advice(joined(what, release.reason), step, role, path, example=previews(bad).order_by("seq").last())

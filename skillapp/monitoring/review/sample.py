@@ -4,13 +4,10 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain, islice, zip_longest
 
-from django.db.models import TextField
-from django.db.models.functions import Substr
-
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import authorize
 from skillapp.calllog.periods import HOUR, Period
-from skillapp.calllog.queries import previews
+from skillapp.calllog.queries import previews, start_of
 from skillapp.calllog.record import TRIAL_SOURCES, Outcome
 from skillapp.health.measures import Measures
 from skillapp.health.series import measures_by
@@ -39,7 +36,7 @@ def sample_calls(
     hourly = measures_by("skill", hours, skills=quotas)
     drawn = [seq for name, quota in quotas.items() for seq in _draw(name, quota, hours, hourly[name], rng)]
     calls = previews(Call.objects.filter(seq__in=drawn)).order_by("skill", "at", "seq")
-    return list(calls.annotate(result_start=Substr("result", 1, 1500, output_field=TextField())))
+    return list(calls.annotate(result_start=start_of("result", 1500)))
 
 
 def _answered(measures: Measures) -> int:

@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.actor import Right
 from skillapp.calllog.masking import MASK
-from skillapp.calllog.queries import get_call
+from skillapp.calllog.queries import PAYLOADS, get_call
 from skillapp.calls.waiting import decisions, inbox
 from skillapp.calls.waiting.legible import legible, rows
 from skillapp.errors import Conflict, Malformed, NotFound
@@ -56,7 +56,7 @@ def approval(request: PageRequest, call_id: str) -> HttpResponse:
         stored = decisions.get_readable(call_id, actor=request.actor)
     except NotFound:
         # A notice's link outlasts the stored call.
-        return redirect("call", get_call(call_id, actor=request.actor).id)
+        return redirect("call", get_call(call_id, actor=request.actor, without=PAYLOADS).id)
     if stored.approval is None:
         return redirect("call", stored.pk)
     if request.method == "POST":

@@ -17,7 +17,7 @@ from skillapp.access.teams import skills_allowed
 from skillapp.calllog.export import Format
 from skillapp.calllog.feedback import mark_call, marks_of, unmark_call
 from skillapp.calllog.filters import CallFilter
-from skillapp.calllog.queries import get_call, list_calls, previews, visible_calls
+from skillapp.calllog.queries import PAYLOADS, get_call, list_calls, previews, result_starts, visible_calls
 from skillapp.calllog.record import CANCELLED, Outcome, Source
 from skillapp.calllog.retention import retention
 from skillapp.calllog.storage import fitted
@@ -27,6 +27,7 @@ from skillapp.config.settings import TRACE_ID, read_settings
 from skillapp.errors import NotFound, Refusal
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill
+from skillapp.results.shortening import is_whole
 from skillapp.web.calls.forms import CallMarkForm
 from skillapp.web.calls.presenters import FLAGS, VERSION_REASONS, WAS_CANCELLED, WHO_ACTS, applied_filters
 from skillapp.web.calls.running_views import running_beside, running_call_page
@@ -84,10 +85,11 @@ def call_page(request: PageRequest, call_id: str) -> HttpResponse:
     children = list(previews(Call.objects.filter(parent_id=call.id)).order_by("at", "seq")[:_MOST_CHILDREN])
     skill, feedback = Skill.objects.filter(name=call.skill).first(), marks_of([call]).get(call.id)
     cancelled = (call.outcome, call.error_code) == (Outcome.REFUSED, CANCELLED)
+    has_arguments = call.arguments is not None and is_whole(call.arguments)
     context = {
         "call": call,
         "skill": skill,
-        "replayable": skill is not None and not skill.retired and call.arguments is not None,
+        "replayable": skill is not None and not skill.retired and has_arguments,
         "meaning": WAS_CANCELLED if cancelled else OUTCOMES[Outcome(call.outcome)][2],
         "who_acts": None if cancelled else WHO_ACTS.get(call.outcome),
         "version_reason": VERSION_REASONS.get(call.version_reason, call.version_reason),
@@ -105,7 +107,7 @@ def call_page(request: PageRequest, call_id: str) -> HttpResponse:
 @page(Right.CALL, anywhere=True)
 @require_POST
 def mark(request: PageRequest, call_id: str) -> HttpResponse:
-    call = get_call(call_id, actor=request.actor)
+    call = get_call(call_id, actor=request.actor, without=PAYLOADS)
     about_skill(request, call.skill)
     feedback = marks_of([call]).get(call.id)
     if request.POST.get("mark") != "none":
@@ -128,7 +130,7 @@ def mark(request: PageRequest, call_id: str) -> HttpResponse:
 @page(Right.VIEW, anywhere=True)
 def session(request: PageRequest, session_id: str) -> HttpResponse:
     chosen, cursor = CallFilter.read({"session_id": session_id}), request.GET.get("cursor", "")
-    calls = list_calls(chosen, actor=request.actor, cursor=cursor, oldest_first=True)
+    calls = list_calls(chosen, actor=request.actor, cursor=cursor, oldest_first=True, payloads=False)
     if not calls.items:
         hint = _("Calls are kept for %(days)d days.") % {"days": retention().call_days}
         raise NotFound(_("The log has no calls in the session %(id)r.") % {"id": session_id[:100]}, hint=hint)
@@ -139,8 +141,8 @@ def session(request: PageRequest, session_id: str) -> HttpResponse:
         first=Min("at"),
         last=Max("at"),
     )
-    marks = marks_of(calls.items)
-    rows = [(call, marks.get(call.id)) for call in calls.items]
+    marks, results = marks_of(calls.items), result_starts(calls.items)
+    rows = [(call, marks.get(call.id), results.get(call.seq)) for call in calls.items]
     context = {"session_id": session_id, "calls": calls.items, "rows": rows, "next": calls.next, "summary": summary}
     return render(request, "calls/session.html", context)
 

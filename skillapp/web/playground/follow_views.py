@@ -60,7 +60,8 @@ def shown(answer: Answer) -> ShownAnswer:
     if answer.status == 202:
         return replace(plain, stored=get_stored(call_id))
     if answer.record is None and call_id:
-        return replace(plain, record=Call.objects.filter(id=call_id).first(), collected=True)
+        logged = Call.objects.filter(id=call_id).defer("arguments", "result", "context").first()
+        return replace(plain, record=logged, collected=True)
     return plain
 
 

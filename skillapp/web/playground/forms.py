@@ -1,6 +1,6 @@
 """The call that someone is putting together in the playground."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from skillapp.config.message import translated
 from skillapp.errors import Conflict, Malformed, Refusal
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill, Version
+from skillapp.results.shortening import Shortened, is_whole
 from skillapp.spec.model import Effects, SkillSpec, name_key
 from skillapp.spec.serving import model_parameters
 from skillapp.web.playground.examples import example_arguments, secret_keys, worked_examples
@@ -98,7 +99,8 @@ class DraftCall:
         known = Version.objects.filter(skill__name=call.skill, number=call.version).exists()
         draft = cls.of(call.skill, given.get("version") or (call.version if known else ""), given.get("against", ""))
         draft.arguments = draft._without_secrets(call.arguments) if isinstance(call.arguments, dict) else {}
-        context = {key: None if draft.is_secret(key) else value for key, value in call.context.items()}
+        logged = call.context if is_whole(call.context) else {}
+        context = {key: None if draft.is_secret(key) else value for key, value in logged.items()}
         context.pop("user_id", None)
         ids = {"user_id": call.user_id, "session_id": call.session_id, "query": call.query}
         draft.caller = CallerForm(initial=ids | {"context": json_text(context) if context else ""})
@@ -156,6 +158,8 @@ class DraftCall:
         return [control for control in controls if self.mode == "form" or control.secret]
 
     def masked(self, arguments: Any) -> Any:
+        if isinstance(arguments, Shortened):  # a parameter in its start may have been made secret since
+            return replace(arguments, start="")
         if not isinstance(arguments, dict):
             return arguments
         return {name: MASK if self.is_secret(name) else value for name, value in arguments.items()}

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from skillapp.access.actor import Right
 from skillapp.access.teams import skills_allowed
 from skillapp.calllog.filters import CallFilter
-from skillapp.calllog.queries import get_call, list_calls
+from skillapp.calllog.queries import get_call, visible_calls
 from skillapp.calllog.record import Source
 from skillapp.calls.request import Answer, CallRequest
 from skillapp.catalog.lookup import version_numbers
@@ -39,7 +39,8 @@ _LONG_SECONDS = 60
 
 @page(Right.CALL, anywhere=True)
 def playground(request: PageRequest) -> HttpResponse:
-    logged = get_call(request.GET["call"], actor=request.actor) if request.GET.get("call") else None
+    call_id = request.GET.get("call")
+    logged = get_call(call_id, actor=request.actor, without=("result", "attempts")) if call_id else None
     if not logged and not request.GET.get("skill"):
         return _choose(request)
     about_skill(request, logged.skill if logged else request.GET["skill"])
@@ -101,8 +102,9 @@ def _editor(draft: DraftCall) -> dict[str, Any]:
 
 
 def _recent(request: PageRequest, draft: DraftCall) -> dict[str, Any]:
-    calls = list_calls(CallFilter(skill=draft.skill.name), actor=request.actor, limit=6)
-    return {"skill": draft.skill, "recent": [(call, draft.masked(call.arguments)) for call in calls.items]}
+    calls = visible_calls(CallFilter(skill=draft.skill.name), actor=request.actor).order_by("-at", "-seq")
+    recent = calls.only("id", "at", "outcome", "arguments")[:6]
+    return {"skill": draft.skill, "recent": [(call, draft.masked(call.arguments)) for call in recent]}
 
 
 def _call(request: PageRequest, draft: DraftCall) -> list[Answer]:

@@ -15,10 +15,11 @@ from skillapp.calllog.record import Outcome
 from skillapp.health.diagnosis import what_went_wrong
 from skillapp.health.links import CallLinks
 from skillapp.health.measures import Measures
+from skillapp.results.shortening import Shortened, read_start
 from skillapp.web.calls.presenters import FLAGS
 from skillapp.web.ui.components import change
 from skillapp.web.ui.formatting import count
-from skillapp.web.ui.markup import json_text
+from skillapp.web.ui.markup import json_start_text, json_text, shortened_line
 
 register = template.Library()
 register.filter(caller_left)
@@ -104,13 +105,18 @@ def is_outcome(word: str) -> bool:
 @register.filter
 def readable(json_start: str | None) -> str:
     """The start of stored JSON, whose escapes are turned back into the characters that were sent."""
-    text = json_start or ""
+    text = read_start(json_start or "")
+    if isinstance(text, Shortened):
+        return shortened_line(text)
     try:
         return json_text(json.loads(text), indent=None)
     except ValueError:
-        whole = text.rpartition("\\")[0] if "\\" in text[-6:] else text
-        unescaped = whole.rstrip("\\").encode().decode("unicode_escape")
-        return unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "ignore") + "…"
+        return json_start_text(text)
+
+
+@register.filter
+def is_shortened(payload: Any) -> bool:
+    return isinstance(payload, Shortened)
 
 
 @register.filter

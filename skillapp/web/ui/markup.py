@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from django.template.defaultfilters import filesizeformat
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 
 from skillapp.config.message import translated
+from skillapp.results.shortening import Shortened
 from skillapp.web.ui.components import icon
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 # Longer text is shown plain: highlighting takes about a second per megabyte and multiplies its size.
 RICH_TEXT_LIMIT = 100_000
 _MOST_DIFFED_LINES = 5_000
+_ESCAPE = re.compile(r"(?P<characters>(\\u[0-9a-fA-F]{4})+)|(?P<cut>\\(u[0-9a-fA-F]{0,3})?\Z)|\\.")
 
 
 def code_spans(text: str) -> SafeString:
@@ -31,11 +34,39 @@ def code_spans(text: str) -> SafeString:
 
 def json_text(value: Any, indent: int | None = 2) -> str:
     """JSON is formatted here and not in the browser, where integers past 2**53 would be rounded."""
+    if isinstance(value, Shortened):
+        return shortened_line(value)
     return _encodable(json.dumps(value, indent=indent, ensure_ascii=False, default=str))
 
 
 def json_block(value: Any) -> SafeString:
-    return code_block(json_text(value), "json", "wrap")
+    if not isinstance(value, Shortened):
+        return code_block(json_text(value), "json", "wrap")
+    if value.removed:
+        said = _("This was removed to keep the log within its disk budget.")
+    else:
+        said = _("This was too large to log whole: %(size)s.") % {"size": filesizeformat(value.bytes)}
+    start = code_block(json_start_text(value.start), style="wrap") if value.start else ""
+    return format_html('<p class="padded muted small">{}</p>{}', said, start)
+
+
+def shortened_line(payload: Shortened) -> str:
+    """The note comes first, where no further cut can take it off."""
+    if payload.removed:
+        return _("(removed from the log)")
+    note = _("(shortened from %(size)s)") % {"size": filesizeformat(payload.bytes)}
+    return f"{note} {json_start_text(payload.start)}" if payload.start else note
+
+
+def json_start_text(start: str) -> str:
+    """The start of stored JSON, with the characters that were sent in place of their `\\u` escapes."""
+
+    def unescaped(escape: re.Match[str]) -> str:
+        if escape["characters"]:
+            return json.dumps(json.loads(f'"{escape[0]}"'), ensure_ascii=False)[1:-1].encode(errors="ignore").decode()
+        return "" if escape["cut"] else escape[0]
+
+    return f"{_ESCAPE.sub(unescaped, start)}…"
 
 
 def json_diff(old: Any, new: Any) -> str:

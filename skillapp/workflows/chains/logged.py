@@ -16,6 +16,7 @@ from skillapp.calllog.periods import Period
 from skillapp.calllog.record import Outcome, Source
 from skillapp.models.calls import Call
 from skillapp.models.workflows import Reach
+from skillapp.results.shortening import is_whole
 from skillapp.workflows.chains.mining import Chain, mine
 from skillapp.workflows.chains.sequences import Log
 from skillapp.workflows.chains.wiring import Payload
@@ -86,7 +87,8 @@ def _in_session_order(calls: QuerySet[Call]) -> Iterator[tuple[tuple[str, str], 
 
 
 def _payloads(rows: Collection[int]) -> dict[int, Payload]:
-    calls = Call.objects.filter(seq__in=set(rows)).values_list("seq", "source", "arguments", "result")
+    found = Call.objects.filter(seq__in=set(rows)).values_list("seq", "source", "arguments", "result")
+    calls = ((seq, source, sent, result if is_whole(result) else None) for seq, source, sent, result in found)
     return {
         seq: Payload(sent if isinstance(sent, dict) else {}, _data(result) if source == Source.IMPORT else result)
         for seq, source, sent, result in calls
