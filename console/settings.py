@@ -9,6 +9,7 @@ import environ
 from csp.constants import NONE, SELF
 
 from skillapp.config import paths
+from skillapp.config.languages import LANGUAGE_NAMES
 from skillapp.config.secret_key import stored_secret_key
 from skillapp.config.services import ESCAPE_HINT
 from skillapp.config.settings import read_settings, resolved
@@ -91,7 +92,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.locale.LocaleMiddleware",
+    "skillapp.web.ui.language.ReaderLanguage",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -141,6 +142,7 @@ AXES_VERBOSE = False
 # Browsers share cookies across ports, and other Django sites on this host use the default names.
 SESSION_COOKIE_NAME = "skill_console_session"
 CSRF_COOKIE_NAME = "skill_console_csrf"
+LANGUAGE_COOKIE_NAME = "skill_console_language"
 
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"  # plotly.js fills an empty <style>
 CONTENT_SECURITY_POLICY = {
@@ -163,7 +165,9 @@ WHITENOISE_AUTOREFRESH = True  # looks a file up when asked, instead of indexing
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 
 LANGUAGE_CODE = "en"
-LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]  # skillapp.web.ui.translations reads the catalog
+LANGUAGES = [
+    (language.value, name) for language, name in LANGUAGE_NAMES.items()
+]  # skillapp.web.ui.translations reads the catalog
 TIME_ZONE = _settings.time_zone
 USE_TZ = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024

@@ -14,8 +14,10 @@ from skillapp.config.message import Message, joined
 
 _LONGEST_TEXT, _MOST_SENTENCES, _MOST_TRIES = 4000, 30, 250
 _SENTENCES_IN_A_TEMPLATE = 4
-_FEWEST_LETTERS = 12
-"""A shorter template, such as "{skill} failed.", fits other people's sentences too, unless it is filled with names."""
+_DISTINCTIVE_LETTERS = 16
+_JSON = re.compile(r'["\[{].*|-?[\d.,]+|true|false|null', re.DOTALL)
+_NAME = re.compile(r"\S+( \d\S*)?")
+"""A name, which its version may follow."""
 _SENTENCE_END = re.compile(r"(?<=[.?!]) ")
 _SUBJECT = re.compile(r'("[^"]{1,100}"|\S{1,100}) (.+)', re.DOTALL)
 
@@ -31,6 +33,22 @@ class _Template:
                 self.literals.append("")
         self.longest = max(self.literals, key=len)
         self.letters = sum(character.isalpha() for literal in self.literals for character in literal)
+
+    @property
+    def is_usable(self) -> bool:
+        """Placeholders with only a space between them would match any text."""
+        named = all(name.isidentifier() for name, *_ in self.fields)
+        return named and bool(self.letters or (self.longest and all(map(str.strip, self.literals[1:-1]))))
+
+    def is_plausible(self, unexplained: list[str]) -> bool:
+        """A short template, such as "{label} needs {what}.", fits other people's sentences too.
+
+        The shorter it is, the less of its placeholders' text may be neither a message nor a JSON value.
+        """
+        if self.letters >= _DISTINCTIVE_LETTERS or not unexplained:
+            return True
+        partly_explained = self.letters > 3 and len(unexplained) < len(self.fields)
+        return (self.letters >= 10 or partly_explained) and all(map(_NAME.fullmatch, unexplained))
 
     def values_in(self, text: str) -> list[str] | None:
         """Returns what stands for each placeholder. It never backtracks, so hostile text costs no more than any."""
@@ -58,7 +76,7 @@ class Templates:
                 templates += [_Template(forms, text) for text in forms]
             except ValueError:  # a page's text, whose braces are no placeholders
                 continue
-        usable = [each for each in templates if each.letters and all(name.isidentifier() for name, *_ in each.fields)]
+        usable = [each for each in templates if each.is_usable]
         self._exact = {each.literals[0]: each.forms for each in usable if not each.fields and len(each.forms) == 1}
         self._with_fields = sorted((each for each in usable if each.fields), key=lambda each: -each.letters)
 
@@ -97,21 +115,23 @@ class Templates:
         for template in self._with_fields:
             values = template.values_in(text) if template.longest in text else None
             # A placeholder holds no sentence's end: what follows it is read by itself.
-            if values is None or (sentences > 1 and any(map(_SENTENCE_END.search, values))):
+            if values is None or any(_SENTENCE_END.search(value) and value not in self._exact for value in values):
                 continue
             if found := self._filled(template, values, text, tries):
                 return found
         # A field's name may stand before a sentence, or be the subject of one that starts with its verb.
         if named and sentences == 1 and (parts := _SUBJECT.fullmatch(text)):
             letters, rest = self._message(parts[2], tries, named=False)
-            if letters and (parts[1].endswith((":", '"')) or (letters > _FEWEST_LETTERS and _starts_with_verb(rest))):
+            if letters and (
+                parts[1].endswith((":", '"')) or (letters >= _DISTINCTIVE_LETTERS and _starts_with_verb(rest))
+            ):
                 return letters, joined(parts[1], rest)
         return 0, text
 
     def _filled(
         self, template: _Template, values: list[str], text: str, tries: Iterator[int]
     ) -> tuple[int, str] | None:
-        letters, parameters = template.letters, {}
+        letters, parameters, unexplained = template.letters, {}, []
         for (name, spec, conversion), before, value in zip(template.fields, template.literals, values, strict=False):
             inner = 0
             if spec or conversion or (name == "count" and len(template.forms) > 1):
@@ -120,9 +140,11 @@ class Templates:
                 parameters[name] = value
             else:
                 inner, parameters[name] = self._message(value, tries)
-                if template.letters < _FEWEST_LETTERS and " " in value and not inner:
-                    return None
+                if not inner and not _JSON.fullmatch(value):
+                    unexplained.append(value)
             letters += inner
+        if not letters or not template.is_plausible(unexplained):
+            return None
         try:
             message = Message(*template.forms, **parameters)
         except (LookupError, TypeError, ValueError):

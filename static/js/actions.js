@@ -39,6 +39,23 @@ on("keydown", "form :is(input, button), button[hx-post]", (_, event) => event.ke
 on("submit", "form", (form, event) => (isBusy(form) || isBusy(event.submitter)) && stop(event), { capture: true });
 addEventListener("pageshow", ({ persisted }) => persisted && setBusy(false, ...all("[aria-busy=true]")));
 
+// Language. The server words every page, so a change loads this one again, with what was typed in it.
+
+on("click", "[data-set-language][aria-pressed=false]", async (button) => {
+  const request = { method: "POST", headers: { "X-CSRFToken": csrfToken() }, body: new URLSearchParams({ language: button.lang }) };
+  const reply = await fetch(button.parentElement.dataset.url, request).catch(() => null);
+  if (!reply?.ok) return toast(reply ? words.failed : words.offline);
+  keepTyped();
+  location.reload();
+});
+
+// Back and Forward show a page as the browser kept it, which may be from before the change.
+addEventListener("pageshow", ({ persisted }) => {
+  const chosen = document.cookie.match(/(?:^|; )skill_console_language=([^;]*)/)?.[1];
+  const kept = persisted || performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+  if (kept && chosen && chosen !== document.documentElement.lang) location.reload();
+});
+
 // What an answer leads to
 
 function goTo(address, saved) {

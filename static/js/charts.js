@@ -65,9 +65,10 @@ const sizes = new ResizeObserver((entries) => {
 async function draw(element) {
   const isNew = !drawn.has(element);
   drawn.add(element);
-  const { data = [], layout = {} } = JSON.parse(element.dataset.figure);
+  const { data = [], layout = {}, dates } = JSON.parse(element.dataset.figure);
   const figure = themed({ data, layout: { ...layout, template: template() } });
-  await Plotly.react(element, figure.data, figure.layout, { displayModeBar: false, showSendToCloud: false, showTips: false });
+  const language = { locale: "page", locales: { page: { format: dates } } };
+  await Plotly.react(element, figure.data, figure.layout, { displayModeBar: false, showSendToCloud: false, showTips: false, ...language });
   if (!isNew) return;
   element.on("plotly_hover", (hover) => element.classList.toggle("on-link", Boolean(linkOf(element, hover))));
   element.on("plotly_unhover", () => element.classList.remove("on-link"));

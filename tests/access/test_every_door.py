@@ -18,6 +18,7 @@ from skillapp.models.access import AuditEntry
 from tests.console import skill_files
 
 OPEN = {
+    "language/",
     "sign-in/",
     "sign-in/oidc/",
     "sign-in/oidc/callback/",

@@ -11,13 +11,14 @@ from django.utils.translation import gettext as _
 
 from skillapp.calllog.periods import DAY, WEEK, Period, local_time
 from skillapp.calllog.record import Outcome
+from skillapp.config.message import Message, comma_list, translated
 from skillapp.health.links import CallLinks
 from skillapp.health.measures import Measures
 from skillapp.health.skill_health import SkillHealth
 from skillapp.health.version_changes import version_changes
 from skillapp.models.access import AuditEntry
 from skillapp.models.releases import Rollout
-from skillapp.web.ui.charts import OUTCOME_COLORS
+from skillapp.web.ui.charts import OUTCOME_COLORS, date_formats
 from skillapp.web.ui.components import OUTCOMES
 
 _MOST = 40
@@ -107,13 +108,13 @@ class HealthCharts:
 
     def latency(self) -> Figure:
         lines = [
-            self._line(name, self._health.series, name, "%{y:,.3~r} ms", color, _at_least(name))
+            self._line(name, self._health.series, name, _in_ms("%{y:,.3~r}"), color, _at_least(name))
             for name, color in (("p50", "var(--series-5)"), ("p95", "var(--series-1)"), ("p99", "var(--series-3)"))
         ]
-        return self._figure(lines, {"ticksuffix": " ms"})
+        return self._figure(lines, {"ticksuffix": _in_ms("")})
 
     def latency_by_version(self) -> Figure:
-        return self._figure(self._by_version("p95", "%{y:,.3~r} ms", _at_least("p95")), {"ticksuffix": " ms"})
+        return self._figure(self._by_version("p95", _in_ms("%{y:,.3~r}"), _at_least("p95")), {"ticksuffix": _in_ms("")})
 
     def _whole_first_step(self) -> datetime:
         period = self._health.period
@@ -169,7 +170,7 @@ class HealthCharts:
         return {"type": kind, "name": name, "x": self._x, **steps}
 
     def _figure(self, data: list[Figure], yaxis: Figure, *, labelled: bool = False) -> Figure:
-        hover = "%b %-d, %H:%M" if self._health.period.step < DAY else "%b %-d, %Y"
+        hover = date_formats()["dayMonthTime" if self._health.period.step < DAY else "dayMonthYear"]
         layout = {
             "barmode": "stack",
             "hovermode": "x unified",
@@ -228,8 +229,12 @@ def _no_data() -> Figure:
     return {"text": _("no data"), "xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5, "showarrow": False}
 
 
+def _in_ms(number: str) -> str:
+    return translated(Message("{number}\u00a0ms", number=number))
+
+
 def _label(at: datetime, texts: list[str], row: int, anchor: str) -> Figure:
     place = {"x": at, "yref": "paper", "y": 1, "xanchor": anchor, "yanchor": "bottom"}
     look = {"showarrow": False, "font": {"size": 10, "color": "var(--soft)"}, "yshift": row * _LABEL_ROW_PIXELS}
     earlier = f" (+{len(texts) - 1})" if texts[1:] else ""
-    return {"text": texts[-1] + earlier, "hovertext": "; ".join(texts), **place, **look}
+    return {"text": texts[-1] + earlier, "hovertext": comma_list(texts, "; "), **place, **look}

@@ -1,10 +1,12 @@
 """Finds the playground's field for each problem that the argument check reports."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
 from skillapp.spec.schema.subschemas import Path, field_name
 from skillapp.web.playground.schema_form import Control
+from skillapp.web.ui.language import recognized
 
 
 class FieldError(TypedDict):
@@ -28,13 +30,16 @@ def _places(controls: list[Control], sent_at: Path, above: list[Control]) -> Ite
 
 
 def _placed(problem: dict[str, Any], places: dict[str, list[Control]], otherwise: str) -> FieldError:
-    field, message = problem.get("field", ""), problem["message"]
+    field, message = problem.get("field", ""), recognized(problem["message"])
     if problem.get("kind") == "context":
-        return {"ids": ["id_user_id" if "caller's user_id" in message else "id_context"], "message": message}
+        return {"ids": ["id_user_id" if "caller's user_id" in problem["message"] else "id_context"], "message": message}
     holders = [name for name in places if f"{field}.".startswith((f"{name}.", f"{name}["))]
     if not holders:
         return {"ids": [otherwise], "message": message}
     name = max(holders, key=len)
     label = " › ".join(control.label for control in places[name])
     ids = [control.id for control in reversed(places[name])]
-    return {"ids": [*ids, otherwise], "message": message.replace(f'"{name}', f'"{label}', 1)}
+    return {
+        "ids": [*ids, otherwise],
+        "message": re.sub(f'(?<=["“]){re.escape(name)}', lambda _: label, message, count=1),
+    }

@@ -50,6 +50,7 @@ from skillapp.web.ui import charts, components, graphics, markup, navigation
 from skillapp.web.ui import components as icons
 from skillapp.web.ui import formatting as formats
 from skillapp.web.ui.context import rights_over
+from skillapp.web.ui.language import recognized
 
 register = template.Library()
 
@@ -64,6 +65,7 @@ register.filter(formats.when)
 register.filter(formats.ago)
 register.filter(formats.name_list)
 register.filter(rule_title)
+register.filter(recognized)
 register.filter(components.kind_label)
 register.filter(components.effects_label)
 register.filter(markup.markdown)

@@ -18,7 +18,8 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from skillapp.calllog.record import Outcome
-from skillapp.config.message import translated
+from skillapp.config.dates import MONTHS
+from skillapp.config.message import Message, translated
 
 OUTCOME_COLORS = {outcome: f"var(--{outcome}-fill)" for outcome in Outcome}
 
@@ -32,8 +33,23 @@ def chart(figure: Mapping[str, Any], label: str, size: str = "") -> SafeString:
         size,
         label,
         reverse("plotly", args=[plotly_version()]),
-        json.dumps(_as_text(figure), cls=DjangoJSONEncoder, separators=(",", ":")),
+        json.dumps(
+            _as_text({**figure, "dates": date_formats() | {"shortMonths": MONTHS}}),
+            cls=DjangoJSONEncoder,
+            separators=(",", ":"),
+        ),
     )
+
+
+def date_formats() -> dict[str, str]:
+    """Returns the formats of Plotly's dates in the reader's language, by their names in a Plotly locale."""
+    formats = {
+        "month": Message("{month} {year}", month="%b", year="%Y"),
+        "dayMonth": Message("{month} {day}", month="%b", day="%-d"),
+        "dayMonthYear": Message("{month} {day}, {year}", month="%b", day="%-d", year="%Y"),
+        "dayMonthTime": Message("{month} {day}, {time}", month="%b", day="%-d", time="%H:%M"),
+    }
+    return {name: translated(text) for name, text in formats.items()}
 
 
 @cache
