@@ -76,6 +76,7 @@ async def _invoke(name: str, scope: Scope, receive: Receive) -> Answer:
         compact=invocation.compact,
         idempotency_key=headers.get(b"idempotency-key", b"").decode("latin-1"),
         traceparent=headers.get(b"traceparent", b"").decode("latin-1"),
+        encoded=True,
         detached=b"prefer" in headers and _prefers_async(scope),
     )
     return await runtime.pipeline.call_in_place(request)

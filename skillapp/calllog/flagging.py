@@ -1,9 +1,10 @@
 """What a call needs in order to get its flags."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from skillapp.calllog.record import CallRecord
+from skillapp.results.flags import Flag
 from skillapp.spec.model import Expectation
 
 
@@ -30,3 +31,17 @@ class Flagger(Protocol):
 
         `checked` has the arguments as the skill got them, with repairs and defaults.
         """
+
+    def judge(
+        self,
+        arguments: Any,
+        subject: Subject,
+        expectations: Sequence[Expectation] = (),
+        *,
+        checked: dict[str, Any] | None = None,
+        keep_values: bool = True,
+    ) -> Callable[[Any], list[Flag]]:
+        """The first half of `flag`: a function that flags the call's result, and can be sent to another process."""
+
+    def note(self, record: CallRecord, subject: Subject) -> None:
+        """The second half of `flag`: lets the profile learn from the record."""

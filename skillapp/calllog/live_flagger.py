@@ -3,9 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from django.db import DatabaseError
@@ -15,6 +15,7 @@ from skillapp.calllog.profiles import RuleState, describes, is_resting, learn, p
 from skillapp.calllog.record import TRIAL_SOURCES, CallRecord
 from skillapp.calllog.samples import UnloggedSamples
 from skillapp.models.profiles import ResultProfile
+from skillapp.results.flags import Flag
 from skillapp.results.judge import flags_of
 from skillapp.results.profile import Profile
 from skillapp.spec.model import Expectation
@@ -61,20 +62,33 @@ class LiveFlagger:
         keep_values: bool = True,
     ) -> None:
         try:
-            known = self._known.get(subject.skill)
-            if record.source not in TRIAL_SOURCES:
-                self._note(record, subject)
-            record.flags = flags_of(
-                record.result,
-                record.arguments | checked if checked and isinstance(record.arguments, dict) else record.arguments,
-                known.profile if known and describes(known.stored, subject) else None,
-                [*expectations, *known.expectations] if known and known.expectations else expectations,
-                keep_values=keep_values and subject.keeps_values,
-            )
+            self.note(record, subject)
+            flags = self.judge(record.arguments, subject, expectations, checked=checked, keep_values=keep_values)
+            record.flags = flags(record.result)
         except Exception as error:
             self._report(subject.skill, error)
 
-    def _note(self, record: CallRecord, subject: Subject) -> None:
+    def judge(
+        self,
+        arguments: Any,
+        subject: Subject,
+        expectations: Sequence[Expectation] = (),
+        *,
+        checked: dict[str, Any] | None = None,
+        keep_values: bool = True,
+    ) -> Callable[[Any], list[Flag]]:
+        known = self._known.get(subject.skill)
+        return partial(
+            flags_of,
+            arguments=arguments | checked if checked and isinstance(arguments, dict) else arguments,
+            profile=known.profile if known and describes(known.stored, subject) else None,
+            expectations=[*expectations, *known.expectations] if known and known.expectations else expectations,
+            keep_values=keep_values and subject.keeps_values,
+        )
+
+    def note(self, record: CallRecord, subject: Subject) -> None:
+        if record.source in TRIAL_SOURCES:
+            return
         if not subject.keeps_values and subject.version in ("", record.version):
             samples = self._unlogged.get(subject.skill)
             if samples is None or samples.version != subject.version:

@@ -28,6 +28,7 @@ from skillapp.calllog.masking import mask_links
 from skillapp.calllog.record import CallRecord, new_call_id
 from skillapp.config.message import dump_text
 from skillapp.config.settings import read_settings
+from skillapp.execution.attempt import Encoded
 from skillapp.models.calls import Call, ImportedLine, Rollup
 from skillapp.models.fields import storable
 from skillapp.results.shortening import Shortened, cap_payload
@@ -163,6 +164,8 @@ def _call_row(record: CallRecord, traits: list[Trait], cap: int) -> CallRow:
 def _payload(value: Any, cap: int) -> str | None:
     if isinstance(value, Shortened):
         return value.stored
+    if type(value) is Encoded:  # it is masked and capped already
+        return value.text.decode()
     return (text := _json(value)) and cap_payload(text, cap)
 
 

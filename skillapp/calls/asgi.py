@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from skillapp.calls.payloads import encode_json
+from skillapp.calls.payloads import encode_reply
 from skillapp.config.message import Message
 from skillapp.errors import Malformed, Refusal, TooLarge
 
@@ -35,7 +35,7 @@ def require_size(size: int, limit: int) -> None:
 async def send_json(
     send: Send, status: int, value: Any, retry_after: int | None = None, replayed: bool = False
 ) -> None:
-    body = encode_json(value).encode()
+    body = encode_reply(value)
     headers = [
         (b"content-type", b"application/json"),
         (b"content-length", b"%d" % len(body)),

@@ -8,22 +8,30 @@ from skillapp.calllog.record import Outcome
 from skillapp.calls.asgi import Disconnected
 from skillapp.calls.call import Call
 from skillapp.calls.files.keeping import FileStore, judge_with_files
+from skillapp.calls.large_results import LargeResults
 from skillapp.calls.outcomes import Judgement, judge, repeatable, stopped
 from skillapp.calls.start_window import StartWindow
 from skillapp.errors import Refusal
-from skillapp.execution.attempt import Ending, Job, Reply, Runner
+from skillapp.execution.attempt import Encoded, Ending, Job, Reply, Runner
+from skillapp.execution.offload import Offloader
 
 SHORTEST_ATTEMPT = 0.05  # with less time than this, a retry or a fallback could only time out
 
 
-async def run_attempts(runner: Runner, call: Call, window: StartWindow, files: FileStore | None) -> Judgement:
-    judgement = None
+async def run_attempts(
+    runner: Runner, call: Call, window: StartWindow, files: FileStore | None, large: LargeResults
+) -> Judgement:
+    judgement, canary = None, call.skill.canary
+    # A release in shadow compares the result with its candidate's.
+    offloader = large.offloader if call.request.encoded and not (canary and canary.shadow) else None
     while True:
         began = time.monotonic()
         try:
-            reply = await runner.run(_job(call, window, files))
+            reply = await runner.run(_job(call, window, files, offloader))
             if reply.files and files:
                 latest = await judge_with_files(reply, call, files)
+            elif type(reply.data) is Encoded:
+                latest = await large.judge(reply, call)
             else:
                 latest = judge(reply, call.version, call.skill.fault_codes)
         except Exception as error:
@@ -54,7 +62,7 @@ def _note_stopped(call: Call, began: float) -> None:
     call.note_attempt(Reply(Ending.CRASHED, run_ms=(time.monotonic() - began) * 1000), judgement, began)
 
 
-def _job(call: Call, window: StartWindow, files: FileStore | None) -> Job:
+def _job(call: Call, window: StartWindow, files: FileStore | None, offloader: Offloader | None) -> Job:
     spec = call.version.spec
     now = time.monotonic()
     timeout = min(call.deadline - now, spec.attempt_timeout or spec.timeout)
@@ -73,6 +81,7 @@ def _job(call: Call, window: StartWindow, files: FileStore | None) -> Job:
         allow_builds=call.snapshot.policy.allow_builds,
         trace_context=call.trace_context,
         file_store=files,
+        offloader=offloader,
         shadow=call.request.shadow,
         progress=call.note_progress,
         start_by=lambda: window.start_by(now + timeout),

@@ -11,6 +11,7 @@ from skillapp.calllog.record import CallRecord, Outcome, new_call_id
 from skillapp.calllog.traces import open_span, trace_headers, trace_id_of
 from skillapp.calls.cancellation import Cancellation
 from skillapp.calls.compact import compact
+from skillapp.calls.examination import Examined
 from skillapp.calls.outcomes import Judgement
 from skillapp.calls.request import Answer, CallRequest, envelope_of
 from skillapp.catalog.snapshot import ServedSkill, ServedVersion, Snapshot
@@ -92,6 +93,12 @@ class Call:
         return self.skill.log_payloads and self.request.log_payloads
 
     @property
+    def subject(self) -> Subject:
+        """Every version is judged by the stable one's profile, and by its own `expect`."""
+        skill = self.skill
+        return Subject(skill.name, skill.stable.number if skill.stable else "", skill.log_payloads)
+
+    @property
     def trace_context(self) -> dict[str, str]:
         return trace_headers(self.request.traceparent)
 
@@ -149,9 +156,11 @@ class Call:
     def finish(self, judgement: Judgement, flagger: Flagger | None) -> Answer:
         """Completes the record, ready for the log, and makes the reply."""
         record, spec, hidden = self.record, self.version.spec, self.hidden_values()
-        record.outcome, record.result, record.error = judgement.outcome, judgement.data, judgement.error
+        examined = judgement.data if type(judgement.data) is Examined else None
+        record.outcome, record.error = judgement.outcome, judgement.error
+        record.result = None if examined else judgement.data
         record.latency_ms = latency_ms = round((time.monotonic() - self.started) * 1000, 3)
-        data, extra = mask([judgement.data, {} if judgement.error else self.extra], self.all_credentials())
+        data, extra = mask([record.result, {} if judgement.error else self.extra], self.all_credentials())
         if hidden or spec.secret_parameters or spec.header_context:
             mask_record(record, secret_names(spec), hidden)
         envelope = envelope_of(data, record.error, record.skill, record.version, record.outcome, record.id, latency_ms)
@@ -168,15 +177,25 @@ class Call:
             envelope["files"] = list(judgement.files)
         if extra:
             envelope["extra"] = extra
-        if flagger and record.outcome is Outcome.OK:
-            self._flag(flagger, hidden)
+        if examined:
+            self._take_examined(examined, envelope, flagger)
+        elif flagger and record.outcome is Outcome.OK:
+            flagger.flag(
+                record, self.subject, spec.expect, checked=self.checked(hidden), keep_values=self.logs_payloads
+            )
         if not self.logs_payloads:
             drop_payloads(record)
         return Answer(judgement.status, envelope, self.retry_after, record, self.ran, interrupted=judgement.interrupted)
 
-    def _flag(self, flagger: Flagger, hidden: tuple[str, ...]) -> None:
-        """Every version is judged by the stable one's profile, and by its own `expect`."""
-        skill, spec = self.skill, self.version.spec
-        subject = Subject(skill.name, skill.stable.number if skill.stable else "", skill.log_payloads)
-        checked = mask(self.values, hidden) | dict.fromkeys(spec.secret_parameters, MASK) if spec.expect else None
-        flagger.flag(self.record, subject, spec.expect, checked=checked, keep_values=self.logs_payloads)
+    def checked(self, hidden: tuple[str, ...]) -> dict[str, Any] | None:
+        """The masked arguments as the skill got them, if a rule of `expect` may ask for them."""
+        spec = self.version.spec
+        return mask(self.values, hidden) | dict.fromkeys(spec.secret_parameters, MASK) if spec.expect else None
+
+    def _take_examined(self, examined: Examined, envelope: dict[str, Any], flagger: Flagger | None) -> None:
+        envelope["data"], self.record.flags = examined.data, examined.flags
+        if self.request.compact:
+            envelope["cut"][:0] = examined.cut
+        if flagger:
+            flagger.note(replace(self.record, result=examined.sample), self.subject)
+        self.record.result = examined.logged

@@ -54,7 +54,7 @@ def judge(reply: Reply, version: ServedVersion, fault_codes: Collection[str]) ->
     spec = version.spec
     if reply.ending is Ending.ANSWERED:
         problems = version.result_check.check(reply.data)
-        return _broke_returns(spec, problems) if problems else Judgement(Outcome.OK, reply.data)
+        return broke_returns(spec, problems) if problems else Judgement(Outcome.OK, reply.data)
     if reply.fields is not None:
         return refused(invalid_arguments(spec.name, reply.fields))
     if reply.ending is Ending.FAILED:
@@ -144,7 +144,7 @@ def _own_error(reply: Reply, spec: SkillSpec, fault_codes: Collection[str]) -> J
     return Judgement(Outcome.FAULT, error=error, retry=retry, fall_back=safe)
 
 
-def _broke_returns(spec: SkillSpec, problems: list[dict[str, Any]]) -> Judgement:
+def broke_returns(spec: SkillSpec, problems: list[dict[str, Any]]) -> Judgement:
     message = Message(
         "The result of {skill} does not fit its `returns`. {problems}", skill=spec.name, problems=_listed(problems)
     )

@@ -6,6 +6,7 @@ from typing import Any
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message
 from skillapp.errors import Malformed, TooLarge
+from skillapp.execution.attempt import Encoded
 
 
 def _refuse_constant(name: str) -> None:
@@ -24,6 +25,18 @@ def read_json(text: bytes | str, what: str = Message("The body")) -> Any:
         raise TooLarge(Message("{what} is nested too deeply.", what=what)) from None
     except ValueError as error:
         raise Malformed(Message("{what} is not valid JSON in UTF-8: {error}.", what=what, error=error)) from None
+
+
+def encode_reply(value: Any) -> bytes:
+    """Like `encode_json`, but a field of the objects in it may be `Encoded`."""
+    if type(value) is Encoded:
+        return value.text
+    try:
+        return encode_json(value).encode()
+    except TypeError:
+        if type(value) is not dict:
+            raise
+    return b"{%b}" % b",".join(encode_json(name).encode() + b":" + encode_reply(item) for name, item in value.items())
 
 
 def whole_if_it_is(text: str) -> float | int:

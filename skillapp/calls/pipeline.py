@@ -11,19 +11,19 @@ import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
-from skillapp.access.actor import Right
-from skillapp.access.authorization import allowed, authorize
 from skillapp.calllog.flagging import Flagger
 from skillapp.calllog.masking import drop_payloads
 from skillapp.calllog.record import CallLog, CallRecord, Outcome, Source
 from skillapp.calls.admission import CHECKS, Admission, Deferred
 from skillapp.calls.asgi import Disconnected
 from skillapp.calls.attempts import SHORTEST_ATTEMPT, run_attempts
+from skillapp.calls.beginning import begin_call
 from skillapp.calls.call import Call
 from skillapp.calls.cancellation import Cancelled
 from skillapp.calls.files.keeping import FileStore
-from skillapp.calls.grace import GRACE, Overruns, grace_left
+from skillapp.calls.grace import Overruns, grace_left
 from skillapp.calls.idempotency import Idempotency
+from skillapp.calls.large_results import LargeResults
 from skillapp.calls.outcomes import (
     Judgement,
     Waiting,
@@ -34,18 +34,16 @@ from skillapp.calls.outcomes import (
     stopped_run,
     unfinished_run,
 )
-from skillapp.calls.payloads import require_within_limits
 from skillapp.calls.rate_limits import RateLimits
 from skillapp.calls.request import Answer, CallRequest, envelope_of
-from skillapp.calls.routing import version_to_call
 from skillapp.calls.slots import SlotRequest, Slots
 from skillapp.calls.start_window import RunTimes, StartWindow
-from skillapp.catalog.snapshot import Catalog, ServedSkill, ServedVersion
+from skillapp.catalog.snapshot import Catalog
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message
-from skillapp.errors import Busy, Conflict, Forbidden, Refusal, Unavailable
+from skillapp.errors import Busy, Conflict, Refusal, Unavailable
 from skillapp.execution.attempt import Ending, Reply, Runner
-from skillapp.releases.split import Reason
+from skillapp.execution.offload import Offloader
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +76,7 @@ class Pipeline:
         self.admission, self.idempotency = tuple(admission), idempotency
         self.slots, self.rate_limits = slots or Slots(limits.waiting_calls), rate_limits or RateLimits()
         self.engine, self.flagger, self.observers, self.shadow = engine, flagger, list(observers), shadow
-        self.files = files
+        self.files, self.large_results = files, LargeResults(Offloader(), limits, flagger)
         self.run_times: defaultdict[tuple[str, str], RunTimes] = defaultdict(RunTimes)
         """Run times are kept for each skill and version."""
         self.under_way: dict[str, Call] = {}
@@ -93,7 +91,7 @@ class Pipeline:
     async def call_in_place(self, request: CallRequest) -> Answer:
         """`call`, without a task of its own, for a caller that is cancelled only as the console stops."""
         try:
-            call = await self._begin(request)
+            call = await begin_call(request, self.catalog, self.limits, self.rate_limits)
             await self._admit(call)
             keyed = self.idempotency if request.idempotency_key else None
             if not self.log.writable:
@@ -114,6 +112,7 @@ class Pipeline:
     async def close(self) -> None:
         """Waits for what answered calls have still to store."""
         await self._overruns.close()
+        await self.large_results.offloader.close()
         if self.idempotency:
             await self.idempotency.close()
 
@@ -181,61 +180,6 @@ class Pipeline:
         except TimeoutError:
             return False
 
-    async def _begin(self, request: CallRequest) -> Call:
-        """A request that is refused here never becomes a call, so it is not logged."""
-        authorize(request.actor, Right.CALL, request.skill)
-        if request.actor.rate_limit and not request.parent_id and request.source is not Source.TEST:
-            self.rate_limits.admit(request.actor)
-        snapshot = self.catalog.snapshot
-        if request.draft:
-            skill = snapshot.skills.get(request.skill) or ServedSkill(request.skill, None)
-        else:
-            skill = snapshot.find(request.skill, request.actor)
-        version, reason = await self._choose(skill, request)
-        if not version.spec.callable:
-            hint = Message("Read it with GET /api/v1/skills/{skill}, and follow it.", skill=skill.name)
-            raise Conflict(
-                Message("{skill} holds instructions and is not called.", skill=skill.name),
-                code="NOT_CALLABLE",
-                hint=hint,
-            )
-        require_within_limits(request.arguments, Message("The arguments"), self.limits)
-        if request.caller.context:
-            require_within_limits(request.caller.context, Message("The context's values"), self.limits)
-        return Call.begin(request, snapshot, skill, version, reason)
-
-    async def _choose(self, skill: ServedSkill, request: CallRequest) -> tuple[ServedVersion, Reason]:
-        if request.draft:
-            return request.draft, Reason.DRAFT
-        if request.chosen:
-            return request.chosen
-        if request.version:
-            version = await self._pinned(skill, request.version)
-            if not version.pinnable and not allowed(request.actor, Right.VIEW, skill.name):
-                message = Message(
-                    "{skill} {number} has never been stable, or was rolled back.",
-                    skill=skill.name,
-                    number=version.number,
-                )
-                raise Forbidden(message, hint=Message("An agent key cannot ask for it. Leave `version` out."))
-            return version, Reason.PINNED
-        if skill.stable is None:
-            hint = Message("An operator must activate a version.")
-            raise Conflict(
-                Message("{skill} has no version in service.", skill=skill.name), code="NOT_CALLABLE", hint=hint
-            )
-        return version_to_call(skill.stable, skill.canary, request.actor, request.caller, request.traceparent)
-
-    async def _pinned(self, skill: ServedSkill, number: str) -> ServedVersion:
-        try:
-            async with asyncio.timeout(skill.stable.spec.timeout + GRACE if skill.stable else None):
-                return await self.catalog.version(skill, number)
-        except TimeoutError:
-            message = Message(
-                "The database did not give that version of {skill} in time, so the call did not run.", skill=skill.name
-            )
-            raise Unavailable(message, hint=Message("Try again shortly.")) from None
-
     async def _run(self, call: Call) -> Judgement:
         request, spec = call.request, call.version.spec
         self._runs_without_steps.discard(request.parent_id)
@@ -258,7 +202,7 @@ class Pipeline:
                 judgement = await self._run_outermost(call)
             else:
                 with call.cancellation:
-                    judgement = await run_attempts(self.runner, call, window, self.files)
+                    judgement = await run_attempts(self.runner, call, window, self.files, self.large_results)
             # Before the slot is released, since it decides whether the next in the queue can still finish.
             if judgement.outcome is Outcome.OK and call.record.attempts:
                 window.run_times.note(call.record.attempts[-1]["run_ms"] / 1000)

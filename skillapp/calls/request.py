@@ -91,6 +91,8 @@ class CallRequest:
     """It is told each `{done, total, message}` that the skill reports, on the event loop."""
     cancellation: Cancellation | None = None
     """A door that may have to stop the call keeps this, and calls its `cancel`."""
+    encoded: bool = False
+    """The door only sends the answer on, so a large result may stay `Encoded` in it."""
     claimed: Claimed | None = None
     """Set when a stored call runs. Whoever claimed it then logs it, in the transaction that stores its answer."""
 
@@ -120,6 +122,8 @@ class CallRequest:
     def __post_init__(self) -> None:
         if self.actor.subject:
             self.caller = self.caller.under(self.actor)
+        if self.idempotency_key or self.within or self.shadow:
+            self.encoded = False  # the console itself reads these answers
 
     @property
     def can_wait(self) -> bool:

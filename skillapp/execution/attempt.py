@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Protocol, TypedDict
 
 from skillapp.execution.network_guard import Proxy
+from skillapp.execution.offload import Offloader
 from skillapp.spec.files import Files
 from skillapp.spec.model import SkillSpec
 
@@ -20,6 +21,13 @@ class Code:
     spec: SkillSpec
     read_files: Callable[[], Files]
     """Blocks, so a runner calls it in a thread, and only when its cache lacks the digest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """A large value that is kept as its JSON text."""
+
+    text: bytes
 
 
 class ReturnedFile(TypedDict):
@@ -67,6 +75,8 @@ class Job:
     progress: Callable[[dict[str, Any]], None] = lambda report: None
     """Is told each `{done, total, message}` that the skill reports, on the event loop and before the reply."""
     file_store: FileSink | None = None
+    offloader: Offloader | None = None
+    """With one, the runner may leave a large result `Encoded`."""
 
     def too_late(self) -> bool:
         """A runner asks this after a wait, so that no write starts without time to finish, or for a caller who left."""

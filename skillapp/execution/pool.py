@@ -106,7 +106,8 @@ class WorkerPool:
         try:
             if began >= deadline or not worker.usable:
                 return _not_started(_NONE_READY)
-            answer = await worker.ask(request, deadline - began, job.progress)
+            leave_encoded = job.offloader is not None and not _server_of(job.code)
+            answer = await worker.ask(request, deadline - began, job.progress, leave_encoded=leave_encoded)
             reply = reply_to_call(answer, job.timeout, time.monotonic() - began)
             if isinstance(answer, dict) and "files" in answer:
                 reply = await with_worker_files(reply, answer["files"], worker, job, deadline, self.options.limits)

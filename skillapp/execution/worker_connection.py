@@ -5,8 +5,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, cast
 
+from skillapp.execution.attempt import Encoded
 from skillapp.execution.process import WorkerProcess, read_message
-from skillapp.execution.worker.frames import HEADER, length_of
+from skillapp.execution.worker.frames import HEADER, LARGE_RESULT, length_of
 from skillapp.execution.worker.progress import PAUSE, Pace, report_of
 
 FLOOD_PAUSE = 0.005
@@ -39,6 +40,7 @@ class Connection(asyncio.Protocol):
         self._closed = False
         self._progress: Callable[[dict[str, Any]], None] | None = None
         self._pace: Pace | None = None
+        self._leaves_encoded = False
 
     async def open(self) -> None:
         await self._loop.create_unix_connection(lambda: self, sock=self.process.channel)
@@ -46,12 +48,17 @@ class Connection(asyncio.Protocol):
         self.opened = True
 
     async def ask(
-        self, message: bytes, timeout: float, progress: Callable[[dict[str, Any]], None] | None = None
+        self,
+        message: bytes,
+        timeout: float,
+        progress: Callable[[dict[str, Any]], None] | None = None,
+        *,
+        leave_encoded: bool = False,
     ) -> Answer:
         if not self.usable or self._transport is None:
             return Silence.DIED
         self._answer = answer = self._loop.create_future()
-        self._progress, self._pace = progress, None
+        self._progress, self._pace, self._leaves_encoded = progress, None, leave_encoded
         timer = self._loop.call_later(timeout, self._give_up, Silence.LATE)
         self._transport.write(message)
         try:
@@ -94,7 +101,7 @@ class Connection(asyncio.Protocol):
             elif len(received) < end:
                 return
             else:
-                message = read_message(received[HEADER:end])
+                message = self._read(received, end)
                 del received[:end]
                 if message is not None and "progress" in message:
                     self._take_report(message["progress"])
@@ -102,6 +109,15 @@ class Connection(asyncio.Protocol):
                     self._give_up(Silence.GARBLED)
                 else:
                     self._answer.set_result(message)
+
+    def _read(self, received: bytearray, end: int) -> dict[str, Any] | None:
+        if end <= LARGE_RESULT or (line_end := received.find(b"\n", HEADER, end)) < 0:
+            return read_message(received[HEADER:end])
+        message, result = read_message(received[HEADER:line_end]), bytes(memoryview(received)[line_end + 1 : end])
+        if message is None or (self._leaves_encoded and "files" not in message):
+            return message and message | {"data": Encoded(result)}
+        wrapped = read_message(b'{"data":%b}' % result)
+        return wrapped and message | {"data": wrapped["data"]}
 
     def _take_report(self, said: Any) -> None:
         report = report_of(said.get("done"), said.get("total"), said.get("message")) if type(said) is dict else None

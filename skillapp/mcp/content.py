@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from skillapp.discovery.context.manifest import as_json
-from skillapp.mcp.request import Json
+from skillapp.discovery.providers.formats import Json
 from skillapp.spec.schema.validators import encodable, is_encodable
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")

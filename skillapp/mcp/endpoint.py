@@ -91,7 +91,7 @@ async def _serve_message(
         if "progressToken" in call.meta:
             await _serve_call(request, message, partial(_send_answer, call, toolset, request), send, alone=alone)
             return
-        open_calls = request.runtime.part(OpenCalls)
+        request.encoded, open_calls = alone, request.runtime.part(OpenCalls)
         open_calls.add(request, call.id)
         try:
             reply = await _answer(call, toolset, request)

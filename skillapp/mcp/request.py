@@ -56,6 +56,8 @@ class McpRequest:
     cancellation: Cancellation = field(default_factory=Cancellation, init=False)
     withdrawn: bool = False
     """The client itself has cancelled the request, and is sent no answer."""
+    encoded: bool = False
+    """The reply is sent as plain JSON, on its own, so a large result need not be decoded for it."""
     blobs: dict[str, StoredFile] = field(default_factory=dict)
     """The files that the reply is to hold, by their placeholders. The messages of a batch share them."""
 
@@ -80,6 +82,7 @@ class McpRequest:
             traceparent=caller.traceparent or self.headers.get(b"traceparent", b"").decode("latin-1"),
             progress=self.progress.report if self.progress else None,
             cancellation=self.cancellation,
+            encoded=self.encoded,
         )
         answer = await self.runtime.pipeline.call_in_place(request)
         return await self._joined(answer) if answer.status == 202 else answer

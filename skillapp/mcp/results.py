@@ -1,18 +1,18 @@
-"""A skill's output schema, and results that fit it. Clients check one against the other, and throw away a misfit."""
+"""A skill's output schema, and results that fit it. Clients check one against the other, and throw away a misfit.
+
+This needs no Django, since a large result is made in another process.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from skillapp.calls.compact import without_base64
-from skillapp.calls.payloads import encode_json
+from skillapp.calls.payloads import encode_json, read_json
 from skillapp.catalog.snapshot import ServedVersion
 from skillapp.discovery.context.manifest import as_json
-from skillapp.discovery.providers.formats import NOTES, for_model
+from skillapp.discovery.providers.formats import NOTES, Json, for_model
+from skillapp.execution.attempt import Encoded
 from skillapp.mcp.content import block_of, in_revision, text_block
-from skillapp.mcp.direct import revision_of
-from skillapp.mcp.files import INLINE_BYTES, file_blocks
-from skillapp.mcp.request import Json, McpRequest
-from skillapp.mcp.streams import LARGEST_EVENT
 from skillapp.spec.model import Schema, SkillSpec
 from skillapp.spec.schema.dialects import as_2020_12
 from skillapp.spec.schema.subschemas import subschemas
@@ -21,7 +21,6 @@ from skillapp.spec.schema.validators import encodable, is_encodable
 _FOR_THE_CLIENT = ("call_id", "skill", "version", "outcome", "latency_ms", "repairs", "logged", "state", "expires_at")
 _OTHER_SHAPE = "The call succeeded, on an earlier version of the tool whose result has another shape. Do not repeat it."
 _NO_FILES: Mapping[str, Json] = {}
-_LINK_BYTES = 2_000
 # Python's client checks by 2020-12 with `re`, and TypeScript's by draft 7 with doubles. They agree on these keywords.
 _CHECKED_ALIKE = frozenset(
     {"$ref", "$defs", "allOf", "anyOf", "type", "enum", "const", "properties", "required", "additionalProperties"}
@@ -45,19 +44,17 @@ def output_schema(spec: SkillSpec) -> Schema | None:
     return _wrapped(schema) if _needs_wrapping(spec) else {"type": "object"} | schema
 
 
-async def result_for(request: McpRequest, envelope: Mapping[str, Any], version: ServedVersion | None = None) -> Json:
-    """Returns the result with its files, within what the client's revision and its stream can carry."""
-    streamed = request.progress is not None and request.progress.end()
-    files = _NO_FILES
-    if "files" in envelope:
-        room = LARGEST_EVENT - len(encode_json(tool_result(envelope, version))) if streamed else INLINE_BYTES
-        files = await file_blocks(request, envelope, room - _LINK_BYTES * len(envelope["files"]))
-    result = tool_result(envelope, version, files)
+def in_clients_revision(result: Json, revision: bytes) -> Json:
     if len(content := result["content"]) > 1 or content[0]["type"] != "text":
-        result["content"] = [in_revision(block, revision_of(request.headers)) for block in content]
-    if streamed and len(encode_json(result)) > LARGEST_EVENT and _repeats_structured(result):
-        result["content"][0] = text_block("The result is too long to repeat as text. It is the structured content.")
+        result["content"] = [in_revision(block, revision) for block in content]
     return result
+
+
+def encoded_tool_result(envelope: Json, version: ServedVersion | None, revision: bytes) -> Json:
+    """For an envelope whose data is `Encoded`. The large fields of the result are too."""
+    result = in_clients_revision(tool_result(envelope | {"data": read_json(envelope["data"].text)}, version), revision)
+    large = result.keys() & {"content", "structuredContent"}
+    return result | {name: Encoded(encode_json(result[name]).encode()) for name in large}
 
 
 def tool_result(
@@ -109,10 +106,6 @@ def _blocks_in(value: Any, files: dict[str, Json]) -> tuple[list[Json], bool]:
 
 def _file_in(part: Json, files: dict[str, Json]) -> Json | None:
     return files.pop(url, None) if files and isinstance(url := part.get("url"), str) else None
-
-
-def _repeats_structured(result: Json) -> bool:
-    return "structuredContent" in result and result["content"][0].get("text") == as_json(result["structuredContent"])
 
 
 def _misfits(data: Any, version: ServedVersion) -> bool:

@@ -15,8 +15,8 @@ from skillapp.discovery.queries import Discovery
 from skillapp.discovery.reads import count_read
 from skillapp.errors import Conflict, Refusal
 from skillapp.mcp.content import text_block
+from skillapp.mcp.replies import result_for
 from skillapp.mcp.request import InvalidParams, Json, McpRequest
-from skillapp.mcp.results import result_for
 from skillapp.models.threads import in_thread
 
 INSTRUCTIONS = (

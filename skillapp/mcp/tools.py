@@ -7,8 +7,9 @@ from skillapp.catalog.snapshot import ServedSkill, ServedVersion
 from skillapp.discovery.providers.formats import FORMATS
 from skillapp.discovery.providers.tool_calls import with_original_keys
 from skillapp.mcp.paging import page_of
+from skillapp.mcp.replies import result_for
 from skillapp.mcp.request import InvalidParams, Json, McpRequest
-from skillapp.mcp.results import output_schema, result_for
+from skillapp.mcp.results import output_schema
 from skillapp.spec.model import SkillSpec
 
 INSTRUCTIONS = (

@@ -58,6 +58,13 @@ def walk(result: Any) -> list[tuple[str, Any]]:
     return found
 
 
+def trimmed(result: Any) -> Any:
+    """Returns a copy without the items of lists that `walk` never reaches."""
+    if type(result) is list:
+        return [trimmed(item) for item in result[:MOST_ITEMS]]
+    return {key: trimmed(item) for key, item in result.items()} if type(result) is dict else result
+
+
 def values_at(result: Any, path: str) -> list[Any]:
     """Returns the values that a result has at a path, or the first few hundred of them."""
     values = [result]

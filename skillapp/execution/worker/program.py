@@ -14,7 +14,7 @@ from skillapp.execution.worker import classes, confinement, failures
 from skillapp.execution.worker.advice import advise
 from skillapp.execution.worker.attachments import Attachments
 from skillapp.execution.worker.cores import CoreSharing
-from skillapp.execution.worker.frames import HEADER, frame, length_of, to_json
+from skillapp.execution.worker.frames import HEADER, LARGE_RESULT, frame, length_of, to_json, with_result_apart
 from skillapp.execution.worker.loading import load_entry
 from skillapp.execution.worker.message import Message
 from skillapp.execution.worker.progress import Reporter
@@ -141,7 +141,7 @@ class LoadedSkill:
             body = to_json(answer)
         if len(body) > limit and (size := len(body) - len(to_json({**answer, "data": 0})) + 1) > limit:
             return _too_large(f"{size:,}", limit, answer["run_ms"])
-        return body
+        return with_result_apart(answer, body) if len(body) > LARGE_RESULT and "data" in answer else body
 
 
 def _target(setup: dict[str, Any]) -> Any:

@@ -19,9 +19,10 @@ from skillapp.execution.http_client import (
     require_allowed,
 )
 from skillapp.execution.network_guard import Barred, Proxy
+from skillapp.execution.worker.frames import LARGE_RESULT
 from skillapp.kinds.http.files import may_be_file, read_file_or_text
 from skillapp.kinds.http.request import Outbound
-from skillapp.kinds.http.response import read_failure, read_headers, read_response, too_large
+from skillapp.kinds.http.response import read_failure, read_headers, read_large_response, read_response, too_large
 
 
 @dataclass
@@ -108,6 +109,9 @@ class Connections:
             await response.aclose()
         if request.method in ("HEAD", "OPTIONS") and response.is_success and not body:
             return read_headers(response.headers)
+        if job.offloader and len(body) > LARGE_RESULT and response.is_success:
+            received = (response.status_code, dict(response.headers), body, self._limits)
+            return await job.offloader.run(job.timeout / 10, read_large_response, *received)
         return read_response(response.status_code, response.headers, body, self._limits)
 
 

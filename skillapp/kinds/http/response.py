@@ -13,7 +13,8 @@ import webencodings
 
 from skillapp.config.limits import Limits
 from skillapp.config.message import Message
-from skillapp.execution.attempt import Ending, Reply
+from skillapp.execution.attempt import Encoded, Ending, Reply
+from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.results import read_result
 from skillapp.spec.schema.formatting import shortened
 
@@ -27,6 +28,14 @@ def read_response(status: int, headers: Mapping[str, str], body: bytes, limits: 
     if 200 <= status < 300:
         return _read_success(headers.get("content-type", ""), body, limits)
     return read_failure(status, headers, body)
+
+
+def read_large_response(status: int, headers: Mapping[str, str], body: bytes, limits: Limits) -> Reply:
+    """Leaves the result `Encoded`, since another process does this."""
+    reply = read_response(status, headers, body, limits)
+    if reply.ending is Ending.ANSWERED:
+        reply.data = Encoded(to_json(reply.data))
+    return reply
 
 
 def read_headers(headers: Mapping[str, str]) -> Reply:
