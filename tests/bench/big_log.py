@@ -9,7 +9,6 @@ SQLite, because the log's own writer would take many minutes. `log_counts.py` ch
 """
 
 import argparse
-import hashlib
 import json
 import os
 import shutil
@@ -17,34 +16,54 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy
 
+
+def skill_names(count):
+    """The busiest first: skill n gets calls in proportion to 1 / (n + 1)."""
+    return [f"skill_{number:02d}" for number in range(count)]
+
+
 ROOT = Path(__file__).resolve().parents[2]
-SKILLS = [f"skill_{number:02d}" for number in range(50)]
-"""The busiest first: skill n gets calls in proportion to 1 / (n + 1)."""
+SKILLS = skill_names(50)
 DAYS = 28
 VERSIONS = {"1.0.0": 0.9, "1.1.0": 0.1}
 CALLERS = {"agent-a": 0.6, "agent-b": 0.3, "agent-c": 0.1}
 OUTCOMES = {"ok": 0.93, "declined": 0.03, "invalid": 0.025, "fault": 0.01, "timeout": 0.003, "refused": 0.002}
+KINDS_PER_SKILL = len(VERSIONS) * len(CALLERS) * len(OUTCOMES)
 
 
-def big_home(folder, calls=5_000_000):
-    """`folder`, as a home with that many calls in the last 28 days. One that was filled today is used again."""
-    folder = Path(folder)
+def big_home(folder, calls=5_000_000, skills=50, called=None):
+    """`folder`, as a home with that many calls in the last 28 days. One that was filled today is used again.
+
+    The calls go to the first `called` skills, or to all. A console that opens the home applies newer migrations.
+    """
+    folder, size = Path(folder), {"calls": calls, "skills": skills, "called": called or skills}
     stamp = folder / "big-log.json"
     if stamp.exists():
         made = json.loads(stamp.read_text())
-        if made["calls"] != calls:
-            sys.exit(f"{folder} was filled with {made['calls']:,} calls. Ask for as many, or name another folder.")
-        if made["schema"] == schema_digest() and time.time() - made["at"] < 86_400:
+        if made["size"] != size:
+            sys.exit(f"{folder} was filled with {made['size']}. Ask for the same, or name another folder.")
+        if time.time() - made["at"] < 86_400:
             return folder
         shutil.rmtree(folder)
-    subprocess.run([sys.executable, "-m", "tests.bench.big_log", folder, "--calls", str(calls)], cwd=ROOT, check=True)
+    options = [f"--{name}={number}" for name, number in size.items()]
+    subprocess.run([sys.executable, "-m", "tests.bench.big_log", folder, *options], cwd=ROOT, check=True)
     return folder
+
+
+def add_skills(home, tools):
+    """Publishes a Python skill for each tool, unless that was done in an earlier run."""
+    if not (done := Path(home, f"{len(tools)}-skills")).exists():
+        with ProcessPoolExecutor(1, get_context("spawn")) as other:
+            other.submit(publish_skills, home, tools).result()
+        done.touch()
 
 
 def copy_of(home, name):
@@ -53,12 +72,6 @@ def copy_of(home, name):
     if not copy.exists():
         shutil.copytree(home, copy, symlinks=True, ignore=shutil.ignore_patterns("copies"))
     return copy
-
-
-def schema_digest():
-    migrations = sorted((ROOT / "skillapp/migrations").glob("*.py"))
-    lines = [line for path in migrations for line in path.read_text().splitlines() if not line.startswith("#")]
-    return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def open_home_at(folder):
@@ -70,12 +83,12 @@ def open_home_at(folder):
     return open_home()
 
 
-def kinds_of_call():
+def kinds_of_call(skills=SKILLS):
     """A record for each combination of skill, version, caller and outcome, and how likely each is."""
     from skillapp.calllog.record import CallRecord, Outcome, Source
 
     records, weights = [], []
-    for (rank, skill), version, caller, outcome in product(enumerate(SKILLS, 1), VERSIONS, CALLERS, OUTCOMES):
+    for (rank, skill), version, caller, outcome in product(enumerate(skills, 1), VERSIONS, CALLERS, OUTCOMES):
         fields = [{"field": "text", "kind": "type", "message": "text must be a string."}] * (outcome == "invalid")
         error = {"code": outcome.upper(), "message": "A made-up failure.", "fields": fields}
         record = CallRecord("", 0, skill, Source.API, Outcome(outcome), version, "stable", caller=caller)
@@ -91,7 +104,7 @@ def draw(calls, weights, now):
     rng = numpy.random.default_rng(1)
     at = numpy.sort(rng.uniform(now - DAYS * 86_400, now, calls)).round(6)
     kind = rng.choice(len(weights), calls, p=weights)
-    usual_ms = numpy.repeat(rng.uniform(20, 400, len(SKILLS)), len(weights) // len(SKILLS))
+    usual_ms = numpy.repeat(rng.uniform(20, 400, len(weights) // KINDS_PER_SKILL), KINDS_PER_SKILL)
     return at, kind, (usual_ms[kind] * rng.lognormal(0, 0.6, calls)).round(3)
 
 
@@ -121,11 +134,13 @@ def rollup_rows(records, at, kind, latency):
     amounts = at, timed, latency * timed
     for facet in sorted({facet for each in keys for facet in each}):
         names = sorted({each[facet] for each in keys if facet in each})
-        index = numpy.array([names.index(each[facet]) if facet in each else -1 for each in keys])[kind]
+        places = {name: place for place, name in enumerate(names)}
+        index = numpy.array([places[each[facet]] if facet in each else -1 for each in keys])[kind]
         yield from _grouped(names, index, *amounts)
     bins = numpy.floor(numpy.log(latency) / numpy.log(BIN_RATIO)).astype(int)
     numbers = range(bins.min(), bins.max() + 1)
-    names = [(*version, "latency", str(number), "") for version in product(SKILLS, VERSIONS) for number in numbers]
+    skills = [record.skill for record in records[::KINDS_PER_SKILL]]
+    names = [(*version, "latency", str(number), "") for version in product(skills, VERSIONS) for number in numbers]
     index = kind // (len(CALLERS) * len(OUTCOMES)) * len(numbers) + bins - numbers[0]
     yield from _grouped(names, numpy.where(timed, index, -1), *amounts)
 
@@ -158,25 +173,30 @@ def insert_rollups(database, rows):
     database.execute(f"INSERT INTO skillapp_rollup ({names}) SELECT * FROM rollups ORDER BY first_at")
 
 
-def publish_skills(actor):
-    from skillapp.publishing.publish import publish_tree
+def publish_skills(home, tools):
+    """They are not validated, since starting a worker for each of 10,000 skills would take many minutes."""
+    actor = open_home_at(home)
+
+    from skillapp.publishing.publish import new_publisher
     from skillapp.publishing.publisher import PublishOptions
     from skillapp.spec.sources.tree import Tree
     from tests.console import skill_files
 
-    files = {path: text.encode() for name in SKILLS for path, text in skill_files(name).items()}
-    for result in publish_tree(Tree(files), PublishOptions(), actor=actor):
+    publisher = new_publisher(PublishOptions(), actor=actor)
+    publisher.validate = lambda *_: []
+    files = {path: text.encode() for tool in tools for path, text in skill_files(**tool).items()}
+    for result in publisher.publish(Tree(files)):
         assert result.stable, f"{result.name} is {result.status}: {' '.join(map(str, result.problems))}"
 
 
-def fill(folder, calls):
+def fill(folder, calls, skills, called):
     from django.db import connection
 
     if (folder / "console.sqlite3").exists():
         sys.exit(f"{folder} already has a database. Name a new folder.")
-    publish_skills(open_home_at(folder))
+    publish_skills(folder, [{"name": name} for name in skill_names(skills)])
     connection.close()
-    now, (records, weights) = time.time(), kinds_of_call()
+    now, (records, weights) = time.time(), kinds_of_call(skill_names(called))
     drawn = draw(calls, weights, now)
     database = sqlite3.connect(folder / "console.sqlite3")
     database.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-1000000")
@@ -187,14 +207,19 @@ def fill(folder, calls):
     insert_calls(database, records, *drawn)
     insert_rollups(database, rollup_rows(records, *drawn))
     database.executescript("".join(f"{statement};" for _, statement in indexes) + "PRAGMA journal_mode=WAL")
+    database.execute("UPDATE skillapp_skill SET created_at = datetime(created_at, ?)", [f"-{DAYS} days"])
+    database.commit()
     database.close()
-    (folder / "big-log.json").write_text(json.dumps({"calls": calls, "schema": schema_digest(), "at": now}))
+    size = {"calls": calls, "skills": skills, "called": called}
+    (folder / "big-log.json").write_text(json.dumps({"size": size, "at": now}))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--calls", type=int, default=5_000_000)
+    parser.add_argument("--skills", type=int, default=len(SKILLS))
+    parser.add_argument("--called", type=int, help="how many of the skills get calls; by default all")
     options = parser.parse_args()
-    fill(options.folder.resolve(), options.calls)
+    fill(options.folder.resolve(), options.calls, options.skills, options.called or options.skills)
     print(f"{options.calls:,} calls are in {options.folder}, after {time.process_time():.0f} s of CPU.")

@@ -7,23 +7,16 @@ from pathlib import Path
 from statistics import median
 
 from tests.bench import servers
-from tests.bench.big_log import big_home, copy_of
+from tests.bench.big_log import add_skills, big_home, copy_of
 from tests.bench.load import invoke, run_load
-from tests.bench.real_schemas import write_skills
 from tests.bench.speed import HTTP, Contender, print_contenders, print_servers
 
 
-def add_skills(home, count):
-    if (done := home / f"{count}-skills").exists():
-        return
-    parameters = {"text": {"type": "string", "description": "Any text.", "examples": ["hello"]}}
-    tools = [
-        {"name": f"filler_{n}", "description": f"Looks up record {n}.", "parameters": parameters} for n in range(count)
-    ]
-    with tempfile.TemporaryDirectory() as scratch:
-        write_skills(Path(scratch), tools)
-        servers.console_command(home, "publish", scratch, "--json")
-    done.touch()
+def large_home(folder, skills=10_000, calls=5_000_000):
+    home = copy_of(big_home(folder.resolve(), calls), "scale")
+    add_skills(home, [{"name": f"filler_{n}", "description": f"Looks up record {n}."} for n in range(skills)])
+    start_release(home)
+    return home
 
 
 def start_release(home):
@@ -41,9 +34,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=5, help="of each turn")
     options = parser.parse_args()
-    home = copy_of(big_home(options.folder.resolve(), options.calls), "scale")
-    add_skills(home, options.skills)
-    start_release(home)
+    home = large_home(options.folder, options.skills, options.calls)
     with tempfile.TemporaryDirectory() as empty:
         servers.publish_echo(empty)
         with servers.console(empty, "empty") as small, servers.console(home, "large") as large:
