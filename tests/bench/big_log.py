@@ -174,19 +174,34 @@ def insert_rollups(database, rows):
 
 
 def publish_skills(home, tools):
-    """They are not validated, since starting a worker for each of 10,000 skills would take many minutes."""
+    """The first is published. The rest are copies of its rows, since publishing 10,000 takes many minutes."""
     actor = open_home_at(home)
 
-    from skillapp.publishing.publish import new_publisher
+    from django.db.models import OuterRef, Subquery
+
+    from skillapp.models.catalog import Skill, Version
+    from skillapp.publishing.publish import publish_tree
     from skillapp.publishing.publisher import PublishOptions
+    from skillapp.spec.model import name_key
     from skillapp.spec.sources.tree import Tree
     from tests.console import skill_files
 
-    publisher = new_publisher(PublishOptions(), actor=actor)
-    publisher.validate = lambda *_: []
-    files = {path: text.encode() for tool in tools for path, text in skill_files(**tool).items()}
-    for result in publisher.publish(Tree(files)):
-        assert result.stable, f"{result.name} is {result.status}: {' '.join(map(str, result.problems))}"
+    first, *others = tools
+    files = {path: text.encode() for path, text in skill_files(**first).items()}
+    [result] = publish_tree(Tree(files), PublishOptions(), actor=actor)
+    assert result.stable, f"{result.name} is {result.status}: {' '.join(map(str, result.problems))}"
+    skill, version = Skill.objects.filter(name=result.name), Version.objects.filter(skill__name=result.name)
+    skill, version = (rows.values().get() | {"id": None} for rows in (skill, version))
+    specs = [version["spec_json"] | {"description": f"The {tool['name']} test skill."} | tool for tool in others]
+    skills = Skill.objects.bulk_create(
+        Skill(**skill | {"name": spec["name"], "key": name_key(spec["name"]), "description": spec["description"]})
+        for spec in specs
+    )
+    Version.objects.bulk_create(
+        Version(**version | {"skill_id": row.pk, "spec_json": spec}) for row, spec in zip(skills, specs, strict=True)
+    )
+    own = Version.objects.filter(skill=OuterRef("pk")).values("pk")
+    Skill.objects.filter(stable=skill["stable_id"]).update(stable=Subquery(own))
 
 
 def fill(folder, calls, skills, called):

@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import subprocess
-import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -50,6 +49,17 @@ def milliseconds(client, path):
     return (time.perf_counter() - began) * 1000
 
 
+def compare(homes, labels, pages, rounds):
+    """Prints each page's median time on both consoles, and their ratio. The first visit to each is not counted."""
+    with ExitStack() as stack:
+        clients = [stack.enter_context(signed_in(home)) for home in homes]
+        print(f"{'median ms':<30}{labels[0]:>11,}{labels[1]:>11,}  ratio")
+        for name, path in pages.items():
+            times = [[milliseconds(client, path) for client in clients] for _ in range(rounds + 1)]
+            small, large = map(median, zip(*times[1:], strict=True))
+            print(f"{name:<30}{small:>11.1f}{large:>11.1f}  {large / small:.2f}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the large console, which is kept for the next run")
@@ -57,15 +67,9 @@ def main():
     parser.add_argument("--small", type=int, default=100_000, help="calls in the other console")
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
-    with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory())
-        homes = big_home(Path(scratch, "home"), options.small), big_home(options.folder.resolve(), options.calls)
-        clients = [stack.enter_context(signed_in(home)) for home in homes]
-        print(f"{'median ms':<30}{options.small:>11,}{options.calls:>11,}  ratio")
-        for name, path in PAGES.items():
-            rounds = [[milliseconds(client, path) for client in clients] for _ in range(options.rounds + 1)]
-            small, large = map(median, zip(*rounds[1:], strict=True))
-            print(f"{name:<30}{small:>11.1f}{large:>11.1f}  {large / small:.2f}", flush=True)
+    large = big_home(options.folder.resolve(), options.calls)
+    small = big_home(large / "copies" / f"{options.small}-calls", options.small)
+    compare((small, large), (options.small, options.calls), PAGES, options.rounds)
 
 
 if __name__ == "__main__":

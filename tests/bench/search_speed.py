@@ -1,13 +1,14 @@
 """How long a search takes over a large catalog, beside FastMCP's and bm25s, and what a rebuild costs calls.
 
 searches  the CPU time of one search, in this process
-rebuilds  echo calls on a real server, one after another, at rest and while a search waits for the index
+rebuilds  echo calls on a real server, one after another, beside its first search and those after a change
 """
 
 import argparse
 import io
 import itertools
 import json
+import tempfile
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +16,10 @@ from statistics import median, quantiles
 
 import httpx2
 
-from skillapp.access.actor import Actor, Role
-from skillapp.discovery.listing import Asker
-from skillapp.discovery.queries import Discovery
+from tests.bench import servers
+from tests.bench.big_log import add_skills, open_home_at
 from tests.bench.routing_sets import as_spec, read, run_bm25s, run_fastmcp, timed
-from tests.bench.scratch_server import ECHO, Client, scratch_server
-from tests.discovery.catalogs import snapshot_of
-
-DISCOVERY = Discovery()
-ASKER = Asker(Actor("bench", Role.AGENT))
+from tests.bench.scratch_server import ECHO, Client
 
 
 def catalog(shared, size):
@@ -36,12 +32,18 @@ def catalog(shared, size):
 
 
 def searches(tools, options):
+    from skillapp.access.actor import Actor, Role
+    from skillapp.discovery.listing import Asker
+    from skillapp.discovery.queries import Discovery
+    from tests.discovery.catalogs import snapshot_of
+
+    discovery, asker = Discovery(), Asker(Actor("bench", Role.AGENT))
     sets = ("toole", "bfcl_live", "seal")
     queries = [case["query"] for name in sets for case in read(options.shared, name, "queries")[: options.queries]]
     snapshot = snapshot_of(*map(as_spec, tools))
     runs = {
         "Skill Console, with the key's scope": timed(
-            lambda query: DISCOVERY.search_skills(snapshot, ASKER, query), queries
+            lambda query: discovery.search_skills(snapshot, asker, query), queries
         )
     }
     runs["bm25s"] = run_bm25s(tools, queries, 10)
@@ -59,7 +61,7 @@ def calls_during(label, client, work):
         running = other.submit(work)
         while not running.done() or len(latencies) < 2:
             before = time.perf_counter()
-            envelope, _ = client.call("echo")
+            envelope, _ = client.request("POST", "/skills/echo/invoke", '{"arguments": {"text": "hello"}}')
             latencies.append(1000 * (time.perf_counter() - before))
             assert envelope["success"], envelope
         running.result()
@@ -75,24 +77,30 @@ def new_skill(name):
     return packed.getvalue()
 
 
-def rebuilds(tools):
-    skills = {tool["name"]: (ECHO, tool) for tool in tools} | {"echo": (ECHO, {})}
-    with scratch_server(skills) as (port, key, _):
+def rebuilds(tools, home):
+    add_skills(home, [tool | {"examples": [{"user": text} for text in tool["examples"]]} for tool in tools])
+    servers.publish_echo(home)
+    key = servers.console_command(home, "key", "create", "admin", "--role", "admin")
+    with servers.console(home) as server:
+        port = server.port
         client, headers = Client(port, key), {"Authorization": f"Bearer {key}"}
         api = httpx2.Client(base_url=f"http://127.0.0.1:{port}/api/v1", headers=headers, timeout=600, trust_env=False)
 
         def search(query):
             assert api.post("/search", json={"query": query}).json()["items"][0]["name"] == query
 
-        served = api.get("/tools", params={"limit": 1}).json()["omitted"] + 1
-        print(f"| Calls, with {served:,} skills | Seconds | Calls | Median ms | p99 | Longest |\n" + "|---" * 6 + "|")
-        client.call("echo")
+        print(
+            f"| Calls, with {len(tools):,} skills | Seconds | Calls | Median ms | p99 | Longest |\n" + "|---" * 6 + "|"
+        )
+        calls_during("During the first search, sent as soon as the server answers", client, lambda: search("echo"))
         calls_during("At rest", client, lambda: time.sleep(3))
-        calls_during("During the first search, which builds the index", client, lambda: search("echo"))
         api.post("/skills", files={"file": ("late.zip", new_skill("late"))}).raise_for_status()
         calls_during("During the first search after a publish", client, lambda: search("late"))
         api.post("/skills/late/disable").raise_for_status()
         calls_during("During the first search after a switch", client, lambda: search("echo"))
+        print(
+            f"The server's first reply came after {server.start_seconds:.1f} s. It holds {server.megabytes()[0]:.0f} MB."
+        )
 
 
 def main():
@@ -104,10 +112,12 @@ def main():
     parser.add_argument("--fastmcp", help="a Python that has FastMCP installed")
     options = parser.parse_args()
     tools = catalog(options.shared, options.skills)
-    if "searches" in options.parts:
-        searches(tools, options)
-    if "rebuilds" in options.parts:
-        rebuilds(tools)
+    with tempfile.TemporaryDirectory() as home:
+        if "rebuilds" in options.parts:
+            rebuilds(tools, home)
+        if "searches" in options.parts:
+            open_home_at(home)
+            searches(tools, options)
 
 
 if __name__ == "__main__":
