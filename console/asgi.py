@@ -8,7 +8,7 @@ import signal
 import threading
 import traceback
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 from django.core.asgi import get_asgi_application
@@ -33,6 +33,7 @@ from skillapp.calls.asgi import (  # noqa: E402
 from skillapp.config.limits import MIB  # noqa: E402
 from skillapp.errors import TooLarge  # noqa: E402
 from skillapp.mcp.endpoint import TOOLSETS, serve_mcp  # noqa: E402
+from skillapp.models.threads import in_thread  # noqa: E402
 from skillapp.runtime.current import current_runtime, running  # noqa: E402
 from skillapp.runtime.jobs import JOBS  # noqa: E402
 from skillapp.runtime.runtime import Runtime  # noqa: E402
@@ -72,17 +73,29 @@ class Application:
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
-        async with running(self._admission) as runtime:
+        async with AsyncExitStack() as stack:
+            with _loading_for_good():
+                runtime = await stack.enter_async_context(running(self._admission))
+                await in_thread(runtime.discovery.index_ahead, runtime.snapshot)
             self._tokens = runtime.authenticator.tokens is not None
             jobs = ExitStack()
             jobs.enter_context(timed_work(runtime, self._jobs))
-            # What is loaded by now lives for good. Leaving it out of collections keeps their pauses short.
-            gc.freeze()
             try:
                 with _noticing_stop(runtime):
                     yield
             finally:
                 await asyncio.to_thread(jobs.close)
+
+
+@contextmanager
+def _loading_for_good() -> Iterator[None]:
+    """What is loaded at start lives for good. Leaving it out of collections keeps the start and their pauses short."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 @contextmanager

@@ -15,11 +15,14 @@ from skillapp.catalog.snapshot import Canary, ServedSkill, ServedVersion, Snapsh
 from skillapp.execution.attempt import Code
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.console import ConsoleState
+from skillapp.models.polling import Poll
 from skillapp.models.releases import Rollout
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.teams import SkillTeam
 from skillapp.models.threads import in_thread, with_connection
 from skillapp.spec.versions import digest_prefix
+
+_REVISION = Poll(lambda: ConsoleState.objects.values_list("revision"))
 
 
 class LiveCatalog:
@@ -34,9 +37,9 @@ class LiveCatalog:
         """It blocks, and reads only the skills that changed, so its cost does not grow with the catalog."""
         with self._refreshing:
             old = self.snapshot
-            revision, policy = ConsoleState.objects.values_list("revision", "policy").first() or (0, {})
-            if revision == old.revision:
+            if (_REVISION.first() or 0) == old.revision:
                 return
+            revision, policy = ConsoleState.objects.values_list("revision", "policy").first() or (0, {})
             keys = {digest: self._kept(key) for digest, key in read_keys().items()}
             self.known_keys = self.known_keys | {key.actor.key_id: key for key in keys.values()}
             self.snapshot = Snapshot(

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+INDEX_AHEAD_FROM = 500
+
 
 @dataclass(frozen=True)
 class Tools:
@@ -60,6 +62,11 @@ class Discovery:
         with self._making_index:
             self._index = self._index or LiveIndex()
             return self._index
+
+    def index_ahead(self, snapshot: Snapshot) -> None:
+        """Indexes many new skills before a search has to wait for that. A few are left to the next search."""
+        if len(snapshot.skills) - (self._index.skills if self._index else 0) >= INDEX_AHEAD_FROM:
+            self.index.for_snapshot(snapshot)
 
     async def in_search_thread(self, work: Callable[..., T], *args: Any) -> T:
         """Searches that wait for the index would otherwise fill the loop's own threads, which calls need."""

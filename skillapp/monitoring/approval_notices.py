@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -13,16 +14,25 @@ from skillapp.catalog.notices import notify, team_with_channels
 from skillapp.config.message import Message
 from skillapp.health.links import public_url
 from skillapp.models.alerts import Delivery
+from skillapp.models.polling import Poll
 from skillapp.models.stored_calls import StoredCall
 
 EVENT = "approval.waiting"
 GAP = timedelta(seconds=30)
 """The calls that come this soon after a notice are gathered into the next one."""
 _MOST_LISTED, _MOST_IN_DATA, _BATCH = 10, 100, 500
+_UNTOLD = Poll(lambda: _untold().values_list("state"))
+
+
+def _untold() -> QuerySet[StoredCall]:
+    # SQLite uses the index for `announced IN (0)`, and not for the `NOT announced` that Django writes for False.
+    return StoredCall.objects.filter(state=StoredCall.State.PENDING, announced__in=[False])
 
 
 def announce_approvals() -> None:
-    untold = StoredCall.objects.filter(state=StoredCall.State.PENDING, announced=False)
+    if not _UNTOLD.exists():
+        return
+    untold = _untold()
     by_team = defaultdict(list)
     for skill, approvers in untold.values_list("skill", "approvers").distinct():
         by_team[team_with_channels(approvers, team_of_skill(skill))].append((skill, approvers))

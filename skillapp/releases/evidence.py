@@ -238,7 +238,7 @@ def _first_of_key(call: Observation, event: str, counted: Counted) -> bool:
 
 
 def _kinds(flags: Sequence[Flag]) -> list[FlagKind]:
-    return list(dict.fromkeys(flag.kind for flag in flags))
+    return list(dict.fromkeys(flag.kind for flag in flags)) if flags else []
 
 
 def _remember(keys: list[str], key: str, most: int) -> None:

@@ -4,12 +4,13 @@ All state is in the database and moves by conditional updates, so any process ma
 """
 
 import logging
+import time
 from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -19,6 +20,7 @@ from skillapp.calllog.record import JudgedEvent
 from skillapp.catalog.changes import changing_skill
 from skillapp.config.message import Message
 from skillapp.models.calls import Call
+from skillapp.models.polling import Poll
 from skillapp.models.releases import CountedKey, Rollout, RolloutEvent
 from skillapp.releases import marks
 from skillapp.releases.evidence import Counted, Evidence
@@ -42,6 +44,9 @@ BATCH = 900
 """The number of calls read in one transaction. Their keys fit in one SQLite statement."""
 _BATCHES_PER_TURN = 20
 _LATE_CALLS = timedelta(days=1)
+_LONGEST_REST_SECONDS = 1
+_MANY_CALLS = 100
+_FEW_BAD_CALLS = 3
 
 log = logging.getLogger(__name__)
 
@@ -56,14 +61,37 @@ class Action(StrEnum):
 _URGENT = (Action.ABORT, Action.HOLD)
 
 
+class JudgingPace:
+    """Says when to judge. A turn costs as much as 15 calls, so calls that are many and good are left for a second."""
+
+    def __init__(self) -> None:
+        self._with_news, self._rest_ends = Poll(_with_news), 0.0
+
+    def is_due(self) -> bool:
+        if time.monotonic() < self._rest_ends and not self._with_news.exists():
+            return False
+        self._rest_ends = time.monotonic() + _LONGEST_REST_SECONDS
+        return True
+
+
+def _with_news() -> QuerySet[Rollout, Any]:
+    unread = _unread_calls()
+    bad = unread.filter(~Q(outcome="ok") | ~Q(traits=""), version_reason=Reason.CANARY)
+    news = Exists(bad[_FEW_BAD_CALLS - 1 :]) | (Exists(unread) & ~Exists(unread[_MANY_CALLS:]))
+    return Rollout.objects.filter(news, state=Rollout.State.RUNNING).values_list("pk")
+
+
+def _unread_calls() -> QuerySet[Call]:
+    return Call.objects.filter(rollout_id=OuterRef("pk"), seq__gt=Coalesce(OuterRef("judged_to"), 0))
+
+
 def judge_rollouts() -> None:
     since = timezone.now() - _LATE_CALLS
-    # This runs four times a second beside the calls, and merely building the two queries below costs them 2%.
+    # Merely building the query below takes several times as long as this check.
     if not Rollout.objects.filter(Q(ended_at=None) | Q(ended_at__gte=since)).exists():
         return
-    unread = Call.objects.filter(rollout_id=OuterRef("pk"), seq__gt=Coalesce(OuterRef("judged_to"), 0))
-    ended = Q(Exists(unread), ended_at__gte=since)
-    for rollout in [*rollouts().filter(state=Rollout.State.RUNNING), *rollouts().filter(ended)]:
+    followed = Q(state=Rollout.State.RUNNING) | Q(Exists(_unread_calls()), ended_at__gte=since)
+    for rollout in sorted(rollouts().filter(followed), key=lambda rollout: not rollout.running):
         try:
             (_follow if rollout.running else _count_late_calls)(rollout)
         except Exception:

@@ -56,6 +56,8 @@ class FlagTally:
 
     def add(self, flags: Sequence[Flag]) -> None:
         self.calls += 1
+        if not flags:
+            return
         for kind in {flag.kind for flag in flags}:
             self.kinds[kind] = self.kinds.get(kind, 0) + 1
         for kind, path in dict.fromkeys((flag.kind, flag.path) for flag in flags):
@@ -93,7 +95,8 @@ class ResultEvidence:
     def follow_stable(self, kinds: list[FlagKind]) -> None:
         self.stable_recent = [*self.stable_recent[1 - RUN :], kinds]
         # A run that stable shares comes from the service behind both.
-        self.runs = {kind: run for kind, run in self.runs.items() if rate(*self.lately(kind)) <= 0.5}
+        if self.runs:
+            self.runs = {kind: run for kind, run in self.runs.items() if rate(*self.lately(kind)) <= 0.5}
 
     def follow_canary(self, kinds: list[FlagKind], request: tuple[str, str], *, keys_needed: int) -> None:
         """Counting each key once is blind when users are few, so a run of flagged results is watched as well."""

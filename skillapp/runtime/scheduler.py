@@ -25,6 +25,8 @@ class TimedJob:
     run: Callable[[Runtime], object]
     leased: bool = True
     """Of all the processes that share the database, only one runs the job."""
+    only_if: Callable[[], bool] = lambda: True
+    """A cheap check, such as a `Poll`, that skips a run which would find nothing to do."""
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def _repeat(job: TimedJob, runtime: Runtime, lease: LeaseHolder, stopping: threa
         if job.leased and not lease.held:
             stopping.wait(0.25)
             continue
-        _run(job.name, lambda: job.run(runtime))
+        _run(job.name, lambda: job.only_if() and job.run(runtime))
         if job.every > LEASE_SECONDS:
             connection.close()
         stopping.wait(job.every)

@@ -22,6 +22,7 @@ from skillapp.calls.waiting import plain_calls, store
 from skillapp.calls.waiting.in_service import require_in_service
 from skillapp.calls.waiting.requests import request_of
 from skillapp.errors import Refusal
+from skillapp.models.polling import Poll
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
 from skillapp.releases.split import Reason
@@ -33,6 +34,7 @@ _LAST_WRITE_SECONDS = 5
 _AT_ONCE = 0.001
 _RETRY_SECONDS = 1
 _LOOKED_AT = 500
+_RUNNING = Poll(lambda: StoredCall.objects.filter(state=StoredCall.State.RUNNING).values_list("state"))
 
 
 @dataclass
@@ -103,6 +105,8 @@ class BackgroundCalls:
                 logger.warning("Stored calls could not be read, and will be tried again: %s", error)
 
     async def _start_ready(self) -> None:
+        if not await in_thread(_RUNNING.exists):
+            return
         full = {skill for skill, count in self._by_skill().items() if count >= self._cap(skill)}
         ready = StoredCall.objects.filter(StoredCall.lapsed_leases(), state=StoredCall.State.RUNNING)
         ready = ready.exclude(skill__in=full).exclude(pk__in=list(self._plain.listed)).order_by("due_at")

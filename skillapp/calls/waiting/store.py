@@ -68,8 +68,11 @@ def require_room(new: StoredCall, limits: Limits, *, besides: Collection[StoredC
     Each user of an access token has a number of their own, so the bytes are counted for the token's whole client.
     """
     unfinished = StoredCall.objects.filter(state__in=_UNFINISHED)
-    # A plain call that has run for long is listed too, and has no size.
-    count = unfinished.filter(actor_id=new.actor_id, size__gt=0).count() + len(besides)
+    own = StoredCall.objects.filter(actor_id=new.actor_id)
+    count = own.filter(state__in=_UNFINISHED).count() + len(besides)
+    if count >= limits.stored_calls:
+        # A plain call that has run for long is listed too, and has no size. Unlike the count, this reads the rows.
+        count -= own.filter(state=State.RUNNING, size=0).count()
     size = unfinished.filter(caller=new.caller).aggregate(size=Sum("size", default=0))["size"]
     if count >= limits.stored_calls:
         message = Message(

@@ -46,6 +46,8 @@ class IndexSnapshot:
 class LiveIndex:
     def __init__(self) -> None:
         self.model_problem = ""
+        self.skills = 0
+        """How many skills the catalog had when it was last indexed."""
         self._last_built = IndexSnapshot({})
         # An evaluation or a chat keeps the snapshot that it began with, while other requests ask for the newest.
         self._snapshots: WeakKeyDictionary[Snapshot, IndexSnapshot] = WeakKeyDictionary()
@@ -61,6 +63,7 @@ class LiveIndex:
         with self._building:
             if snapshot not in self._snapshots:
                 self._snapshots[snapshot] = self._build(_in_service(snapshot))
+                self.skills = len(snapshot.skills)
             indexed = self._snapshots[snapshot]
             self._start_embedding(indexed.index)
             return indexed

@@ -22,6 +22,7 @@ from skillapp.execution.network_guard import Barred, Proxy
 from skillapp.health.links import public_url
 from skillapp.models.alerts import Alert, Channel, Delivery
 from skillapp.models.fields import storable
+from skillapp.models.polling import Poll
 from skillapp.monitoring.alerts.channels import get_channel, target_of
 from skillapp.monitoring.alerts.formats import POSTS
 from skillapp.monitoring.alerts.notices import Notice, NoticeType, Undelivered
@@ -36,6 +37,7 @@ _GAPS = dict.fromkeys(("dingtalk", "wecom"), timedelta(seconds=4))
 """These take 20 messages a minute, and DingTalk bars a robot that sends more for ten minutes."""
 _LONGEST_BACKOFF = timedelta(minutes=1)
 _CONCURRENCY = 8
+_PENDING = Poll(lambda: _pending().values_list("state"))
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +86,8 @@ def why_withheld(delivery: Delivery) -> str:
 
 def deliver_due() -> None:
     """Sends one notice to each channel, which keeps within every service's limit for a second."""
+    if not _PENDING.exists():
+        return
     earlier = _pending().filter(channel=OuterRef("channel"), alert=OuterRef("alert"), pk__lt=OuterRef("pk"))
     due = _pending().filter(~Exists(earlier), due_at__lte=timezone.now())
     firsts = dict(due.order_by("-pk").values_list("channel", "pk"))
