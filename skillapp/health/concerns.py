@@ -7,7 +7,7 @@ from enum import StrEnum
 from skillapp.calllog.facets import latency_bin
 from skillapp.calllog.record import FAULTY, Outcome
 from skillapp.health.measures import SMALL_SAMPLE, Measures
-from skillapp.health.significance import Share, discovery_cutoff, p_above, p_risen
+from skillapp.health.significance import FEWEST_EVENTS, Share, discovery_cutoff, p_above, p_risen
 from skillapp.releases.statistics import ONE_SIDED_95, rate, wilson
 from skillapp.results.flags import FlagKind
 
@@ -67,12 +67,19 @@ def concerns(by_skill: Mapping[str, Sequence[Measures]]) -> list[Concern]:
 
     The measures of a skill that `looks_slow` need their latency bins.
     """
-    tests = {skill: _p_values(measures) for skill, measures in by_skill.items() if measures[-2].calls}
-    cutoff = discovery_cutoff([p for own in tests.values() for windows in own.values() for p in windows.values()])
+    called = {skill: measures for skill, measures in by_skill.items() if measures[-2].calls}
+    tests, p_values = {}, list[float]()
+    for skill, measures in called.items():
+        if any(map(_could_show_trouble, measures[:-1])):
+            tests[skill] = _p_values(measures)
+            p_values += (p for windows in tests[skill].values() for p in windows.values())
+        else:  # its tests could find nothing, and still count among all tests
+            p_values += [1] * (len(_RATES) + 1) * sum(1 for window in measures[:-1] if window.calls)
+    cutoff = discovery_cutoff(p_values)
     found = [
         Concern(skill, ConcernKind.SILENT, len(measures) - 2, 0, 0, 0, measures[-1].calls)
         for skill, measures in by_skill.items()
-        if skill not in tests and measures[-1].calls >= USUAL_CALLS
+        if skill not in called and measures[-1].calls >= USUAL_CALLS
     ]
     for skill, own in tests.items():
         sure = {subject: [index for index, p in windows.items() if p <= cutoff] for subject, windows in own.items()}
@@ -99,7 +106,7 @@ def mostly_fails(measures: Measures) -> bool:
 
 
 def looks_slow(measures: Sequence[Measures]) -> bool:
-    return any(_average_rose(window, measures[-1]) for window in measures[:-1])
+    return measures[-1].timed >= SMALL_SAMPLE and any(_average_rose(window, measures[-1]) for window in measures[:-1])
 
 
 def share_of(measures: Measures, kind: ConcernKind, flag: str = "") -> Share:
@@ -113,6 +120,13 @@ def slower_than(measures: Measures, ms: float) -> Share:
     """Counts the calls in the latency bins past the one that holds `ms`."""
     last = latency_bin(ms)
     return sum(calls for number, (calls, _) in measures.bins.items() if number > last), measures.timed
+
+
+def _could_show_trouble(window: Measures) -> bool:
+    """In a large catalog, most skills have too few calls for any test."""
+    if (calls := window.calls) < FEWEST_EVENTS:
+        return False
+    return calls >= SMALL_SAMPLE or max(calls - window.outcomes["ok"], *window.flags.values()) >= FEWEST_EVENTS
 
 
 def _p_values(measures: Sequence[Measures]) -> dict[tuple[ConcernKind, str], dict[int, float]]:

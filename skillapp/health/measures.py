@@ -1,7 +1,7 @@
 """The figures of a set of calls. A figure with no calls behind it is None, never 0."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from skillapp.calllog.record import FAULTY, RAN, Outcome
@@ -10,16 +10,18 @@ from skillapp.results.flags import FlagKind
 
 SMALL_SAMPLE = 30
 _NOTICEABLE, _NOTICEABLE_MS = 1.2, 10
+_NO_OUTCOMES = {outcome.value: 0 for outcome in Outcome}
+_NO_FLAGS = {kind.value: 0 for kind in FlagKind}
 
 
 @dataclass(slots=True)
 class Measures:
-    outcomes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_OUTCOMES, 0))
+    outcomes: dict[str, int] = field(default_factory=_NO_OUTCOMES.copy)
     timed: int = 0
     total_ms: float = 0
     bins: dict[int, tuple[int, float]] = field(default_factory=dict)
     """Calls and their total latency, by bin. Empty unless percentiles were asked for."""
-    flags: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_FLAG_KINDS, 0))
+    flags: dict[str, int] = field(default_factory=_NO_FLAGS.copy)
     """Answered calls by kind of flag. A call with two kinds counts under both."""
 
     @classmethod
@@ -107,10 +109,6 @@ class Measures:
         sides = sorted(zip(values, sizes, strict=True))
         lower, higher = (wilson(rate * calls, calls, ONE_SIDED_95) for rate, calls in sides)
         return higher[0] > lower[1]
-
-
-_OUTCOMES: Collection[str] = tuple(outcome.value for outcome in Outcome)
-_FLAG_KINDS: Collection[str] = tuple(kind.value for kind in FlagKind)
 
 
 def _share(part: float, whole: int) -> float | None:

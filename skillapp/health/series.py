@@ -56,15 +56,45 @@ def measures_by(
     scope: dict[str, Any] = {"skills": skills, "version": version}
     facets = [Facet.OUTCOME, Facet.FLAG, *([Facet.LATENCY] if percentiles else [])]
     by = ["facet", "value", *([split] if split else [])]
-    for index, facet, value, *key, calls, timed, total_ms in read_rollups(facets, periods, by, **scope):
-        measures = found[key[0] if split else ""][index]
-        if facet == Facet.OUTCOME:
-            measures.count(value, calls, timed, total_ms)
-        elif facet == Facet.FLAG:
-            measures.flags[value] = calls
-        else:
-            measures.bins[int(value)] = calls, total_ms
+    for row in read_rollups(facets, periods, by, **scope):
+        _add(found[row[3] if split else ""][row[0]], row)
     return found
+
+
+def _add(measures: Measures, row: tuple[Any, ...]) -> None:
+    """The row begins with its period, facet and value, and ends with its counts."""
+    facet, value = row[1], row[2]
+    if facet == "outcome":
+        measures.count(value, row[-3], row[-2], row[-1])
+    elif facet == "flag":
+        measures.flags[value] += row[-3]
+    else:
+        measures.bins[int(value)] = row[-3], row[-1]
+
+
+class Overview:
+    """Every skill's measures in a period and around it, from one reading of the period's buckets."""
+
+    def __init__(self, period: Period, recent: Sequence[Period], skills: Collection[str] | None = None) -> None:
+        steps, whole = sparkline_steps(period), len(recent)
+        self.series = [Measures() for _ in steps]
+        """The measures of all skills together, in each step of the period."""
+        self.by_skill: dict[str, list[Measures]] = defaultdict(lambda: [Measures() for _ in range(whole + 2)])
+        """Each skill's measures in the recent periods, the period and the one before."""
+        self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        periods = [*steps, *recent, period.before()]
+        places = [*[whole] * len(steps), *range(whole), whole + 1]
+        for row in read_rollups([Facet.OUTCOME, Facet.FLAG], periods, ["facet", "value", "skill"], skills=skills):
+            _add(self.by_skill[row[3]][places[row[0]]], row)
+            if row[0] < len(steps):
+                _add(self.series[row[0]], row)
+                self._rows[row[3]].append(row)
+
+    def trend(self, skill: str) -> Trend:
+        series = [Measures() for _ in self.series]
+        for row in self._rows.get(skill, ()):
+            _add(series[row[0]], row)
+        return Trend(Measures.total(series), series)
 
 
 def measures_in(

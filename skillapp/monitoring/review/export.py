@@ -64,8 +64,8 @@ class FormattedCell:
         return translated(value if isinstance(value, str) else _FORMATTERS.get(self.column.unit, str)(value))
 
 
-def shown_rows(section: Section) -> list[list[FormattedCell]]:
-    return [list(map(FormattedCell, section.columns, row)) for row in section.rows]
+def shown_rows(section: Section, most: int | None = None) -> list[list[FormattedCell]]:
+    return [list(map(FormattedCell, section.columns, row)) for row in section.rows[:most]]
 
 
 def file_name(review: Review, format: Format) -> str:

@@ -129,14 +129,10 @@ def _add_catalog(skills: _BySkill) -> None:
     for name, owner in logged_owners().items():
         if skill := skills.get(name):
             skill.owner = owner
-    for row in Skill.objects.values_list("name", "owner", "author", "enabled", "retired", named=True):
-        if skill := skills.get(row.name):
-            skill.owner, skill.in_service = row.owner or row.author, row.enabled and not row.retired
-    for skill in skills.values():
-        if skill.now.errors:
-            skill.declared = _declared_codes(skill.name)
-
-
-def _declared_codes(name: str) -> set[str] | None:
-    specs = list(Version.objects.filter(skill__name=name).values_list("spec_json", flat=True))
-    return {error["code"] for spec in specs for error in spec.get("exceptions", ())} if specs else None
+    rows = Skill.objects.values_list("name", "owner", "author", "enabled", "retired")
+    for name, owner, author, enabled, retired in rows:
+        if skill := skills.get(name):
+            skill.owner, skill.in_service = owner or author, enabled and not retired
+    versions = Version.objects.filter(skill__name__in=[name for name, skill in skills.items() if skill.now.errors])
+    for name, spec in versions.values_list("skill__name", "spec_json").iterator(500):
+        skills[name].declared = {*(skills[name].declared or ()), *(each["code"] for each in spec.get("exceptions", ()))}

@@ -59,6 +59,7 @@ _WEIGHTS = {
 """The weight of one such call, where 1 is a call that a model can correct and send again."""
 _LIMITS = {Kind.WRONG: 0.02, Kind.REPAIRED: 0.05, Kind.MARKED: 0.10}
 _NOT_MISTAKES = ("null", "alias")
+_BAD_MARKS = ("wrong_result", "wrong_skill")
 _ERROR_RISE = 0.005
 _MOST_OF_A_KIND = 3
 _NOTICEABLY_SLOWER = 1.25
@@ -116,12 +117,18 @@ def ranked_topics(skills: Iterable[SkillWeek]) -> list[Topic]:
     raised = defaultdict(list)
     for concern in concerns({name: [skill.now.measures, skill.before.measures] for name, skill in by_name.items()}):
         raised[concern.skill].append(concern)
-    tests = {name: {topic: _p_value(topic, skill) for topic in _candidates(skill)} for name, skill in by_name.items()}
-    cutoff = discovery_cutoff([p for own in tests.values() for p in own.values()])
-    found = [
-        (-_WEIGHTS.get(topic.kind, 1) * affected(topic, skill), topic)
+    tests = {
+        name: {topic: _p_value(topic, skill) for topic in _candidates(skill)}
         for name, skill in by_name.items()
-        for topic in _topics_of(skill, raised[name], [topic for topic, p in tests[name].items() if p <= cutoff])
+        if name in raised or _has_more_than_measures(skill)
+    }
+    # The others have only the tests of their marks, which could find nothing, and still count among all tests.
+    untested = [1.0] * len(_BAD_MARKS) * (len(by_name) - len(tests))
+    cutoff = discovery_cutoff([p for own in tests.values() for p in own.values()] + untested)
+    found = [
+        (-_WEIGHTS.get(topic.kind, 1) * affected(topic, by_name[name]), topic)
+        for name, own in tests.items()
+        for topic in _topics_of(by_name[name], raised[name], [topic for topic, p in own.items() if p <= cutoff])
     ]
     return [topic for _, topic in sorted(found, key=lambda pair: (pair[0], pair[1].skill, pair[1].id))]
 
@@ -184,6 +191,11 @@ def _topics_of(skill: SkillWeek, raised: list[Concern], sure: list[Topic]) -> It
     yield from (Topic(skill.name, Kind.RELEASE, version) for version in worse)
 
 
+def _has_more_than_measures(skill: SkillWeek) -> bool:
+    now = skill.now
+    return bool(now.errors or now.wrong or now.repaired or now.marks or skill.releases)
+
+
 def _candidates(skill: SkillWeek) -> Iterator[Topic]:
     """Yields what the review tests beyond the concerns, the most frequent of each kind first."""
     for kind in (Kind.WRONG, Kind.REPAIRED):
@@ -194,7 +206,7 @@ def _candidates(skill: SkillWeek) -> Iterator[Topic]:
     for (code, outcome), _ in skill.now.errors.most_common():
         if outcome == Outcome.DECLINED and _unexplained(code, skill):
             yield Topic(skill.name, Kind.UNCODED if code == UNCODED else Kind.UNDECLARED, code)
-    yield from (Topic(skill.name, Kind.MARKED, mark) for mark in ("wrong_result", "wrong_skill"))
+    yield from (Topic(skill.name, Kind.MARKED, mark) for mark in _BAD_MARKS)
 
 
 def _p_value(topic: Topic, skill: SkillWeek) -> float:

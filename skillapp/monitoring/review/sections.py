@@ -1,10 +1,12 @@
 """One part of a review, in the one shape that the page and every file format render."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, TypeVar
 
 Value = str | int | float | None
+T = TypeVar("T")
 
 
 class Unit(StrEnum):
@@ -45,6 +47,21 @@ class Compared:
 
 
 Cell = Value | Link | Compared
+
+
+class LazyRows(Sequence[Sequence[Cell]]):
+    """Makes a row when it is read, since a page shows only the first of thousands."""
+
+    def __init__(self, subjects: Sequence[T], row_of: Callable[[T], Sequence[Cell]]) -> None:
+        self._subjects, self._row_of = subjects, row_of
+
+    def __len__(self) -> int:
+        return len(self._subjects)
+
+    def __getitem__(self, place: int | slice) -> Any:
+        if isinstance(place, slice):
+            return list(map(self._row_of, self._subjects[place]))
+        return self._row_of(self._subjects[place])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -11,16 +12,16 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from skillapp.calllog.facets import SPANS, Facet
-from skillapp.calllog.periods import Period, local_time
+from skillapp.calllog.periods import QUARTER, Period, local_time
 from skillapp.health.formatting import count, percent
-from skillapp.health.links import calls_path
+from skillapp.health.links import CallLinks, calls_path
 from skillapp.health.measures import Measures
 from skillapp.kinds.registry import callable_kinds
 from skillapp.models.calls import Feedback, Rollup
 from skillapp.models.catalog import Skill
 from skillapp.monitoring.review.facts import Reads, SkillWeek, marks_in
 from skillapp.monitoring.review.scope import Scope
-from skillapp.monitoring.review.sections import Cell, Column, Compared, Link, Section, Unit
+from skillapp.monitoring.review.sections import Cell, Column, Compared, LazyRows, Link, Section, Unit
 from skillapp.monitoring.review.weeks import Week
 from skillapp.releases.statistics import wilson
 
@@ -41,10 +42,11 @@ def measure_columns() -> list[Column]:
 
 def measure_cells(now: Measures, before: Measures, period: Period, calls: dict[str, str] | None) -> list[Compared]:
     """`calls` is the filter that lists the calls behind the figures. With None, they are no links."""
+    links = CallLinks(period, closed=not now.calls or calls is None, **calls or {})
 
     def cell(measure: str, **filters: Any) -> Compared:
         small = measure != "calls" and (now.small or before.small)
-        path = calls_path(period, **calls, **filters) if now.calls and calls is not None else ""
+        path = links.to(**filters)
         return Compared(
             getattr(now, measure), getattr(before, measure), path, small, now.clearly_differs(before, measure)
         )
@@ -64,16 +66,16 @@ def skills_section(skills: Collection[SkillWeek], week: Week, scope: Scope) -> S
     called.sort(key=lambda skill: (-skill.now.measures.calls, skill.name))
     calls = [skill.now.measures.calls for skill in called if skill.now.measures.calls]
     total, total_before = sum(calls), sum(skill.before.measures.calls for skill in called)
-    rows: list[list[Cell]] = [
-        [
+
+    def row_of(skill: SkillWeek) -> list[Cell]:
+        return [
             Link(skill.name, _health_path(skill.name, week.period, scope)),
             Compared(_share(skill.now.measures.calls, total), _share(skill.before.measures.calls, total_before)),
             *measure_cells(skill.now.measures, skill.before.measures, week.period, _calls_of(skill.name, scope)),
         ]
-        for skill in called
-    ]
+
     columns = [Column("skill", _("Skill")), Column("share", _("Share"), Unit.RATE), *measure_columns()]
-    return Section("skills", _("Calls by skill"), _spread(calls), columns, rows)
+    return Section("skills", _("Calls by skill"), _spread(calls), columns, LazyRows(called, row_of))
 
 
 def _calls_of(skill: str, scope: Scope) -> dict[str, str] | None:
@@ -94,7 +96,8 @@ def _share(part: int, whole: int) -> float | None:
 def _spread(calls: list[int]) -> str:
     if len(calls) < 2:
         return _("One skill took every call.") if calls else _("No skill was called.")
-    few, theirs = next(pair for pair in enumerate(accumulate(calls), 1) if pair[1] >= _MOST_CALLS * sum(calls))
+    most = _MOST_CALLS * sum(calls)
+    few, theirs = next(pair for pair in enumerate(accumulate(calls), 1) if pair[1] >= most)
     sentence = _("%(few)s of the %(skills)s skills that were called took %(share)s of the calls.")
     return sentence % {"few": count(few), "skills": count(len(calls)), "share": percent(theirs / sum(calls))}
 
@@ -104,10 +107,13 @@ def unused_section(skills: Collection[SkillWeek], week: Week, scope: Scope, read
     served = reads.once(_owners_of_served, week.period)
     owners = {name: owner for name, owner in served.items() if scope.shows(name) and calls.get(name, 0) < RARE_CALLS}
     last_called = reads.once(_last_called, week.period) if owners else {}
-    rows: list[list[Cell]] = [
-        [Link(name, reverse("skill", args=[name])), calls.get(name, 0), last_called.get(name, _("never")), owners[name]]
-        for name in sorted(owners, key=lambda name: (calls.get(name, 0), last_called.get(name, ""), name))
-    ]
+    never = _("never")
+
+    def row_of(name: str) -> list[Cell]:
+        path = reverse("skill", args=[name])
+        return [Link(name, path), calls.get(name, 0), last_called.get(name, never), owners[name]]
+
+    rows = LazyRows(sorted(owners, key=lambda name: (calls.get(name, 0), last_called.get(name, ""), name)), row_of)
     sentence = ngettext(
         "%(skills)s skill in service had fewer than %(rare)s calls. Improve its description, or retire it.",
         "%(skills)s skills in service had fewer than %(rare)s calls. Improve their descriptions, or retire them.",
@@ -137,7 +143,8 @@ def _last_called(period: Period) -> dict[str, str]:
         buckets = Rollup.objects.filter(facet=Facet.OUTCOME, span=span, start__gte=start, start__lt=end)
         for skill, at in buckets.values_list("skill").annotate(Max("last_at")):
             last[skill] = max(at, last.get(skill, 0))
-    return {skill: local_time(at).date().isoformat() for skill, at in last.items()}
+    day_of = cache(lambda quarter: local_time(quarter * QUARTER).date().isoformat())
+    return {skill: day_of(at // QUARTER) for skill, at in last.items()}
 
 
 def releases_section(skills: Collection[SkillWeek]) -> Section:

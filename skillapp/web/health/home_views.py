@@ -1,6 +1,5 @@
 """What needs me now?"""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any
@@ -21,8 +20,8 @@ from skillapp.catalog.logged_skills import logged_owners
 from skillapp.health.concerns import Concern, concerns, looks_slow, mostly_fails
 from skillapp.health.links import CallLinks
 from skillapp.health.measures import Measures
-from skillapp.health.series import Trend, measures_by, sparkline_steps
-from skillapp.kinds.registry import KINDS, callable_kinds
+from skillapp.health.series import Overview, measures_by
+from skillapp.kinds.registry import callable_kinds
 from skillapp.models.access import ApiKey
 from skillapp.models.calls import Call, Rollup
 from skillapp.models.catalog import Skill
@@ -84,18 +83,17 @@ def _first_steps(request: PageRequest) -> dict[str, Any]:
 def _dashboard(request: PageRequest, shown: Range, team_filter: TeamFilter) -> dict[str, Any]:
     actor, windows, teams = request.actor, windows_of(shown), team_filter.teams
     among = skills_of_teams(teams).keys() if teams else None
-    trends, by_skill = _read(shown, [window.period for window in windows[:-1]], among)
-    columns = ("name", "kind", "owner", "author", "enabled", "retired")
-    skills = Skill.objects.filter(in_teams(teams, "name") if teams else Q())
-    published = {skill.name: skill for skill in skills.values_list(*columns, named=True)}
-    retired = {name for name, skill in published.items() if skill.retired}
-    disabled = {name for name, skill in published.items() if not skill.enabled}
+    overview = _read(shown.period, [window.period for window in windows[:-1]], among)
+    by_skill, skills = overview.by_skill, Skill.objects.filter(in_teams(teams, "name") if teams else Q())
+    retired = set(skills.filter(retired=True).values_list("name", flat=True))
     watched = {name: measures for name, measures in by_skill.items() if name not in retired}
     owners = logged_owners()
-    found = _concern_cards(concerns(watched), disabled, windows, owners, actor)
-    names = ({*by_skill} | {name for name, skill in published.items() if KINDS[skill.kind].callable}) - retired
+    found = _concern_cards(concerns(watched), windows, owners, actor)
+    names = {*watched, *skills.filter(retired=False, kind__in=callable_kinds()).values_list("name", flat=True)}
     sort = request.GET["sort"] if request.GET.get("sort") in _WORST_FIRST else "calls"
     listed = Paginator(_sorted(names, by_skill, sort), PAGE_SIZE).get_page(request.GET.get("page"))
+    columns = ("name", "owner", "author", "enabled")
+    published = {each.name: each for each in skills.filter(name__in=list(listed)).values_list(*columns, named=True)}
     sees_all = all(allowed(actor, Right.VIEW, OfTeam(team)) for team in teams or [""])
     links = {may_view: CallLinks(shown.period, closed=not may_view) for may_view in (True, False)}
     return {
@@ -105,14 +103,14 @@ def _dashboard(request: PageRequest, shown: Range, team_filter: TeamFilter) -> d
         "concerns": found[:_FIRST_CONCERNS],
         "more_concerns": found[_FIRST_CONCERNS:],
         "mostly_failing": sorted(name for name, measures in watched.items() if mostly_fails(measures[-2])),
-        "total": Measures.total(measures[-2] for measures in by_skill.values()),
+        "total": Measures.total(overview.series),
         "before": Measures.total(measures[-1] for measures in by_skill.values()),
-        "series": [Measures.total(step) for step in zip(*(trend.series for trend in trends.values()), strict=True)],
+        "series": overview.series if by_skill else [],
         "sort": sort,
         "page": listed,
         "rows": [
             (
-                *(name, published.get(name), owners.get(name, ""), trends[name], *by_skill[name][-2:]),
+                *(name, published.get(name), owners.get(name, ""), overview.trend(name), *by_skill[name][-2:]),
                 links[allowed(actor, Right.VIEW, name)],
             )
             for name in listed
@@ -121,9 +119,10 @@ def _dashboard(request: PageRequest, shown: Range, team_filter: TeamFilter) -> d
 
 
 def _concern_cards(
-    found: list[Concern], disabled: set[str], windows: list[Range], owners: Mapping[str, str], actor: Actor
+    found: list[Concern], windows: list[Range], owners: Mapping[str, str], actor: Actor
 ) -> list[ConcernCard]:
     """Concerns that have been handled come last."""
+    disabled = set(Skill.objects.filter(enabled=False).values_list("name", flat=True)) if found else set()
     urgent = sorted(found, key=lambda each: each.skill in disabled and ended_by_switching_off(each))[:_MOST_CONCERNS]
     skills = {skill.name: skill for skill in Skill.objects.filter(name__in=[each.skill for each in urgent])}
     cards = [
@@ -140,24 +139,12 @@ def _concern_cards(
     return sorted(cards[:_FIRST_CONCERNS], key=lambda each: bool(each.handled)) + cards[_FIRST_CONCERNS:]
 
 
-def _read(
-    shown: Range, recent: list[Period], among: Collection[str] | None
-) -> tuple[dict[str, Trend], dict[str, list[Measures]]]:
-    """Each skill's trend, and its measures in the recent periods, the range and the period before.
-
-    The range's buckets are read once, as steps, and added up here: reading them is most of this page's cost.
-    """
-    steps = sparkline_steps(shown.period)
-    found = measures_by("skill", [*steps, *recent, shown.period.before()], skills=among)
-    trends: dict[str, Trend] = defaultdict(lambda: Trend(Measures(), [Measures() for _ in steps]))
-    by_skill: dict[str, list[Measures]] = defaultdict(lambda: [Measures() for _ in range(len(recent) + 2)])
-    for name, measures in found.items():
-        series, (*lately, before) = measures[: len(steps)], measures[len(steps) :]
-        trends[name] = Trend(Measures.total(series), series)
-        by_skill[name] = [*lately, trends[name].total, before]
-    slow = [name for name, measures in by_skill.items() if looks_slow(measures)]
-    by_skill.update(measures_by("skill", [*recent, shown.period, shown.period.before()], skills=slow, percentiles=True))
-    return trends, by_skill
+def _read(period: Period, recent: list[Period], among: Collection[str] | None) -> Overview:
+    """Latency bins are many, so they are read only for the skills that look slow."""
+    overview = Overview(period, recent, among)
+    slow = [name for name, measures in overview.by_skill.items() if looks_slow(measures)]
+    overview.by_skill |= measures_by("skill", [*recent, period, period.before()], skills=slow, percentiles=True)
+    return overview
 
 
 def _alerts(request: PageRequest, shown: list[ConcernCard], teams: Collection[str] | None) -> dict[str, Any]:
@@ -174,12 +161,14 @@ def _alerts(request: PageRequest, shown: list[ConcernCard], teams: Collection[st
 
 
 def _sorted(names: set[str], by_skill: Mapping[str, list[Measures]], measure: str) -> list[str]:
-    def place(name: str) -> tuple[bool, bool, float, str]:
+    """The skills that have no such figure come last, by name."""
+    places = []
+    for name in names & by_skill.keys():
         now = by_skill[name][-2]
-        value = getattr(now, measure)
-        return value is None, now.small and measure != "calls", (value or 0) * _WORST_FIRST[measure], name
-
-    return sorted(names, key=place)
+        if now.calls and (value := getattr(now, measure)) is not None:
+            places.append((measure != "calls" and now.small, value * _WORST_FIRST[measure], name))
+    measured = [place[-1] for place in sorted(places)]
+    return measured + sorted(names.difference(measured))
 
 
 urlpatterns = [path("", home, name="home"), path("home/releases/", releases, name="home-releases")]

@@ -170,9 +170,8 @@ def _team_query(request: PageRequest) -> str:
 
 
 def _table(section: Section, request: PageRequest) -> dict[str, Any]:
-    rows = shown_rows(section)
-    shown = rows if request.GET.get("all") == section.key else rows[:_FIRST_ROWS]
-    return {"section": section, "rows": shown, "hidden": len(rows) - len(shown)}
+    rows = shown_rows(section, None if request.GET.get("all") == section.key else _FIRST_ROWS)
+    return {"section": section, "rows": rows, "hidden": len(section.rows) - len(rows)}
 
 
 urlpatterns = [
