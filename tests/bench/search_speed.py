@@ -99,7 +99,7 @@ def rebuilds(tools, home):
         api.post("/skills/late/disable").raise_for_status()
         calls_during("During the first search after a switch", client, lambda: search("echo"))
         print(
-            f"The server's first reply came after {server.start_seconds:.1f} s. It holds {server.megabytes()[0]:.0f} MB."
+            f"The first reply came after {server.start_seconds:.1f} s. The server has {server.megabytes()[0]:.0f} MB."
         )
 
 
