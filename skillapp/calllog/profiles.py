@@ -96,8 +96,8 @@ def _compare(samples: list[Sample], stored: ResultProfile) -> tuple[bool, bool]:
     """
     profile = profile_in_force(stored)
     unusual = [
-        bool(flags_of(result, arguments, profile)) and not flags_of(result, arguments, None)
-        for position, arguments, result in samples
+        (bool(flags_of(result, arguments, profile)) and not flags_of(result, arguments, None)) if was is None else was
+        for position, arguments, result, was in samples
         if position > stored.position
     ]
     # A profile of few results has yet to meet the rarer ones, so more may be unusual with no change behind them.

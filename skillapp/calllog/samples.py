@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from django.db.models import Q, TextField
 from django.db.models.functions import Cast
+from pydantic_core import from_json
 
 from skillapp.calllog.record import TRIAL_SOURCES, CallRecord, Outcome, Source
 from skillapp.config.limits import MIB
 from skillapp.models.calls import Call
-from skillapp.results.shortening import MARK, is_whole, read_payload
+from skillapp.results.flags import FlagKind
+from skillapp.results.shortening import MARK, Shortened, is_whole, read_payload
 
 MOST_SAMPLES = 300
 ENOUGH_SAMPLES = 40
@@ -26,6 +28,8 @@ class Sample(NamedTuple):
     """It is greater for a later result."""
     arguments: Any
     result: Any
+    unusual: bool | None = None
+    """For a result of which the log has only the start: whether the whole one was flagged as unusual."""
 
 
 class LoggedSamples:
@@ -35,7 +39,7 @@ class LoggedSamples:
         # A null is the result only where payloads were logged, and an import may just have left it out.
         has_result = Q(result__isnull=False) | (Q(arguments__isnull=False) & ~Q(source=Source.IMPORT))
         calls = Call.objects.filter(has_result, seq__in=latest, outcome=Outcome.OK).exclude(source__in=TRIAL_SOURCES)
-        calls = calls.filter(Q(result__isnull=True) | ~Q(result__startswith=MARK))
+        calls = calls.alias(text=Cast("result", TextField())).filter(Q(result__isnull=True) | ~Q(text=MARK))
         self._calls = (calls.filter(version=version) if version else calls).order_by("-seq")
 
     def count_after(self, position: int) -> int:
@@ -43,16 +47,39 @@ class LoggedSamples:
         return self._calls.filter(seq__gt=position)[: 2 * MOST_SAMPLES].count()
 
     def newest_first(self) -> list[Sample]:
-        rows = self._calls.values_list("seq", Cast("arguments", TextField()), Cast("result", TextField()))
+        rows = self._calls.values_list("seq", "flags", Cast("arguments", TextField()), Cast("result", TextField()))
         samples: list[Sample] = []
         size = 0
-        for position, *texts in rows[:MOST_SAMPLES].iterator(chunk_size=10):
+        for position, flags, *texts in rows[:MOST_SAMPLES].iterator(chunk_size=10):
             arguments, result = map(read_payload, texts)
-            samples.append(Sample(position, arguments if is_whole(arguments) else None, result))
+            unusual = None
+            if isinstance(result, Shortened):
+                result, unusual = _leading_part(result.start), any(flag["kind"] == FlagKind.UNUSUAL for flag in flags)
+            samples.append(Sample(position, arguments if is_whole(arguments) else None, result, unusual))
             size += sum(len(text or "") for text in texts)
             if size > _MOST_BYTES and len(samples) >= ENOUGH_SAMPLES:
                 break
         return samples
+
+
+def _leading_part(start: str) -> Any:
+    """What a shortened result holds before its cut, so that a skill whose results are all large gets a profile too."""
+    try:
+        return _before_cut(from_json(start, allow_partial=True))
+    except ValueError:
+        return None
+
+
+def _before_cut(value: Any) -> Any:
+    """Drops the last item or field, which may be cut short, unless it holds items or fields that came before."""
+    if isinstance(value, list) and len(value) > 1:
+        return value[:-1]
+    if isinstance(value, list) and value:
+        return [inner] if (inner := _before_cut(value[0])) else None
+    if isinstance(value, dict) and value:
+        name, last = value.popitem()
+        return value | {name: inner} if (inner := _before_cut(last)) else value
+    return None
 
 
 class UnloggedSamples:

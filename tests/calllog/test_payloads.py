@@ -127,18 +127,19 @@ def test_a_replay_compares_a_shortened_result_by_its_digest_and_skips_what_it_ca
     assert replayed()[1] == {"masked": 3}
 
 
-def test_nothing_is_learned_from_a_payload_that_is_not_whole(db):
+def test_a_profile_is_learned_from_what_comes_before_the_cut(db):
     write_records(
         [
-            record(arguments={}, result=LONG),
+            record(arguments={}, result={"rows": [{"id": 12345, "note": "n" * 300}] * 9, "total": 9}),
             record(arguments=REMOVED, result=REMOVED),
             record(arguments={"text": LONG}, result=1),
             record(arguments={}, result=None),
         ]
     )
     samples = LoggedSamples("orders", "")
-    assert [sample[1:] for sample in samples.newest_first()] == [({}, None), (None, 1)]
-    assert (samples.count_after(0), stable_results("orders", "1.0.0")) == (2, [1])
+    leading = {"rows": [{"id": 12345, "note": "n" * 300}] * 2}
+    assert [sample[1:3] for sample in samples.newest_first()] == [({}, None), (None, 1), ({}, leading)]
+    assert (samples.count_after(0), stable_results("orders", "1.0.0")) == (3, [1])
 
 
 def test_over_the_budget_the_oldest_payloads_go_and_the_calls_and_their_figures_stay(db, budget):
