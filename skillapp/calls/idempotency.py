@@ -6,13 +6,13 @@ import json
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from skillapp.calllog.record import Outcome
+from skillapp.calllog.record import CallLog, CallRecord, Outcome
 from skillapp.calls.call import Call
 from skillapp.calls.grace import Overruns, grace_left
-from skillapp.calls.outcomes import EFFECT_UNKNOWN
+from skillapp.calls.outcomes import EFFECT_UNKNOWN, Judgement
 from skillapp.calls.request import Answer, envelope_of
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, Refusal, Unavailable
@@ -46,6 +46,8 @@ class EarlierClaim:
     answer: dict[str, Any] | None
     abandoned: bool
     """It has no answer, and never will."""
+    unlogged: bool = False
+    """It was abandoned before its call reached the log."""
 
 
 class Claims(Protocol):
@@ -62,8 +64,8 @@ class Claims(Protocol):
 
 
 class Idempotency:
-    def __init__(self, claims: Claims) -> None:
-        self._claims = claims
+    def __init__(self, claims: Claims, log: CallLog) -> None:
+        self._claims, self._log = claims, log
         self._turns: dict[str, asyncio.Event] = {}
         self._unsettled: dict[str, tuple[Claim, dict[str, Any] | None]] = {}
         """Maps each claim that the store has not settled to the answer to keep, or to None to release it."""
@@ -103,6 +105,8 @@ class Idempotency:
             # An earlier claim that this process is still releasing never ran, so it has no answer to give.
             releasing = claim.id in self._unsettled and self._unsettled[claim.id][1] is None
             if not releasing and (answer := _replay(claim, earlier)):
+                if earlier.unlogged:
+                    await self._log_interrupted(call, earlier, answer)
                 return answer
             if grace_left(call) < pause + _LAST_LOOK:
                 if releasing:
@@ -111,6 +115,12 @@ class Idempotency:
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
         return None
+
+    async def _log_interrupted(self, call: Call, earlier: EarlierClaim, answer: Answer) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace_left(call)):
+                if await self._log.write(_interrupted_record(call, earlier, answer.envelope["error"])):
+                    del answer.envelope["logged"]
 
     def _unstored(self, claim: Claim) -> EarlierClaim | None:
         first, answer = self._unsettled.get(claim.id, (claim, None))
@@ -178,8 +188,22 @@ def _replay(claim: Claim, earlier: EarlierClaim) -> Answer | None:
     if earlier.answer is not None:
         return Answer(earlier.answer["status"], earlier.answer["envelope"], replayed=True)
     if earlier.abandoned:
-        return Answer(200, _effect_unknown(claim.skill, earlier.version, earlier.call_id), replayed=True)
+        envelope = _effect_unknown(claim.skill, earlier.version, earlier.call_id)
+        return Answer(200, envelope | {"logged": False} if earlier.unlogged else envelope, replayed=True)
     return None
+
+
+def _interrupted_record(repeat: Call, earlier: EarlierClaim, error: dict[str, Any]) -> CallRecord:
+    """The first call died with its server, and may have had its effect. Its repeat has what the log needs to show it.
+
+    The time is read from the id, so that the log takes the same record from two repeats only once. It counts in no
+    release, since the version did not fail.
+    """
+    first = replace(repeat.record, id=earlier.call_id, at=int(earlier.call_id[:12], 16) / 1000, version=earlier.version)
+    first.version_reason, first.rollout_id, first.rollout_percent = "", None, 0
+    replace(repeat, record=first).finish(Judgement(Outcome.FAULT, error=error), None)
+    first.latency_ms = None
+    return first
 
 
 def key_reused(skill: str) -> Conflict:

@@ -15,6 +15,7 @@ from django.utils.crypto import salted_hmac
 from skillapp.access.encryption import decrypt, encrypt
 from skillapp.calls.idempotency import Claim, EarlierClaim, not_recorded
 from skillapp.calls.waiting.answers import answer_of
+from skillapp.models.calls import Call
 from skillapp.models.claims import IdempotencyClaim
 from skillapp.models.stored_calls import StoredCall
 from skillapp.models.threads import in_thread
@@ -78,7 +79,9 @@ def _find(claim: Claim) -> EarlierClaim | None:
         latest = answer_of(stored)
         answer = {"status": latest.status, "envelope": latest.envelope}
     abandoned = answer is None and (earlier.lapsed or _has_ended(earlier.holder))
-    return EarlierClaim(earlier.fingerprint == _fingerprint(claim), earlier.version, earlier.call_id, answer, abandoned)
+    unlogged = abandoned and not Call.objects.filter(id=earlier.call_id).exists()
+    same_request = earlier.fingerprint == _fingerprint(claim)
+    return EarlierClaim(same_request, earlier.version, earlier.call_id, answer, abandoned, unlogged)
 
 
 def _take(claim: Claim) -> EarlierClaim | None:

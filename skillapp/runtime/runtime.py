@@ -85,7 +85,7 @@ class Runtime:
             self.log,
             self.limits,
             admission=(*CHECKS, *admission, WaitingStep(self.limits)),
-            idempotency=Idempotency(StoredClaims()),
+            idempotency=Idempotency(StoredClaims(), self.log),
             slots=self.cluster.slots if self.cluster else machine_slots,
             rate_limits=RateLimits(folder=shared),
             engine=Engine(self.runs),

@@ -123,5 +123,8 @@ def test_one_run_across_concurrent_requests_two_processes_and_a_crash(stage):
 
     assert envelopes == [envelopes[0]] * 12
     assert (envelopes[0]["data"]["run"], send(api, key="k2").json(), stage.runs("pay")) == (1, finished, 2)
-    error = send(api, "ship").json()["error"]
+    first, second = (send(api, "ship").json() for _ in range(2))
+    error, [logged] = first["error"], api.get("/calls?skill=ship").json()["items"]
+    assert (first, "logged" in first) == (second, False)
+    assert (logged["id"], logged["outcome"], logged["error"]) == (first["call_id"], "fault", error)
     assert (error["retryable"], "effect is unknown" in error["hint"], stage.runs("ship")) == (False, True, 1)
