@@ -11,6 +11,7 @@ from pydantic import WrapValidator
 
 _SEPARATOR = "\x1f"
 _JOINED = re.compile(r"\{s0\}([^{}]*)\{s1\}")
+_CHINESE = "[\u4e00-\u9fff“”（）]"
 _FULL_WIDTH_STOPS = tuple("。！？；：")
 
 
@@ -58,7 +59,20 @@ def translated(text: str) -> str:
         template = text.translations.gettext(text.forms[0])
     else:
         template = text.translations.ngettext(*text.forms, text.parameters["count"])
-    return template.format(**{name: translated(value) for name, value in text.parameters.items()})
+    parameters = {name: translated(value) for name, value in text.parameters.items()}
+    for name, value in text.parameters.items():
+        if isinstance(value, Message) and not template.isascii():
+            template = _closed_up(template, f"{{{name}}}", parameters[name])
+    return template.format(**parameters)
+
+
+def _closed_up(template: str, field: str, words: str) -> str:
+    """Chinese has spaces around a placeholder for the sake of Latin text, and none where Chinese fills it."""
+    if re.match(_CHINESE, words[:1]):
+        template = re.sub(f"(?<={_CHINESE}) (?={re.escape(field)})", "", template)
+    if re.match(_CHINESE, words[-1:]):
+        template = re.sub(f"(?<={re.escape(field)}) (?={_CHINESE})", "", template)
+    return template
 
 
 def joined(*sentences: str, separator: str = " ") -> str:

@@ -32,6 +32,7 @@ def test_the_wheel_serves_its_pages_assets_and_samples(tmp_path):
                 pages = [browser.get(path) for path in ("/skills/", "/skills/query_weather/health/", "/api/v1/docs")]
                 assert [page.status_code for page in pages] == [200] * 3
                 assert "query_order_status" in pages[0].text
+                assert "调试台" in browser.get("/skills/", headers={"Accept-Language": "zh-CN"}).text
                 assets = {
                     url for page in pages for url in re.findall(r'(?:src|href)="([^"]+\.(?:js|css|svg))', page.text)
                 }

@@ -8,7 +8,7 @@ from django.contrib import messages
 from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils.translation import gettext
+from django.utils.translation import gettext, pgettext_lazy
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
@@ -31,7 +31,7 @@ from skillapp.web.ui.team_choice import TeamField, offer_teams
 
 class EntryForm(ChangesForm):
     group = forms.CharField(
-        label=_("Group"),
+        label=pgettext_lazy("of people", "Group"),
         max_length=255,
         widget=forms.TextInput({"autofocus": True, "autocomplete": "off", "list": "seen-groups"}),
         help_text=_("Exactly as the provider writes it, with the same capitals."),

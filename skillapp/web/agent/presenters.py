@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from skillapp.agent.llm.settings import AgentSettings, ModelNotSet
 from skillapp.models.agent import Dispatch
@@ -19,7 +20,7 @@ STAGES = {
     "filter": _("Filter"),
     "select": _("Select"),
     "extract": _("Extract"),
-    "reason": _("Reason"),
+    "reason": pgettext_lazy("stage", "Reason"),
     "run": _("Run"),
 }
 _MODEL_SETTINGS = """\

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils.http import content_disposition_header
-from django.utils.translation import gettext
+from django.utils.translation import gettext, pgettext_lazy
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
@@ -52,7 +52,12 @@ _STAGES = {
     "pruning": _("Retiring what is gone"),
 }
 _FIRST = ("refused", "published", "unchanged")
-_STATES = {"refused": _("Refused"), "new": _("New"), "changed": _("Changed"), "unchanged": _("Unchanged")}
+_STATES = {
+    "refused": pgettext_lazy("import", "Refused"),
+    "new": _("New"),
+    "changed": _("Changed"),
+    "unchanged": _("Unchanged"),
+}
 _HOLDS = {
     Import.Holds.FILES: _("Skills and Python tools"),
     Import.Holds.OPENAPI: _("An OpenAPI document"),

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, ResolverMatch, resolve, reverse
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
@@ -77,7 +78,13 @@ SIDE_BAR = (
             Entry("home", _("Home"), "house", "h"),
             Entry("skills", _("Skills"), "blocks", "s"),
             Entry("releases", _("Releases"), "rocket", "r"),
-            Entry("inbox", _("Waiting"), "inbox", in_use=lambda: read_policy().second_person, count=_count_waiting),
+            Entry(
+                "inbox",
+                pgettext_lazy("version", "Waiting"),
+                "inbox",
+                in_use=lambda: read_policy().second_person,
+                count=_count_waiting,
+            ),
             Entry("approvals", _("Approvals"), "user-check", in_use=_approvals_in_use, count=_count_approvals),
         ),
     ),
