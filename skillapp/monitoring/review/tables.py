@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Max
 from django.urls import reverse
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
+from django.utils.translation import ngettext, pgettext
 
 from skillapp.calllog.facets import SPANS, Facet
 from skillapp.calllog.periods import QUARTER, Period, local_time
@@ -156,7 +156,13 @@ def releases_section(skills: Collection[SkillWeek]) -> Section:
     ]
     states = Counter(each.state for each, _name in releases)
     sentence = _("%(promoted)s promoted, %(aborted)s aborted and %(running)s under way.") % states
-    titles = {"skill": _("Skill"), "stable": _("From"), "canary": _("To"), "result": _("Result"), "reason": _("Why")}
+    titles = {
+        "skill": _("Skill"),
+        "stable": pgettext("version", "From"),
+        "canary": pgettext("version", "To"),
+        "result": _("Result"),
+        "reason": _("Why"),
+    }
     columns = [Column(*pair) for pair in titles.items()]
     return Section("releases", _("Releases"), sentence if rows else _("No release ran."), columns, rows)
 
