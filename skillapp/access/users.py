@@ -129,7 +129,7 @@ def check_setup_token(token: str) -> None:
 
 def create_first_admin(token: str, name: str, password: str) -> User:
     user = _new_user(name, Role.ADMIN, password)
-    with audited_change(SYSTEM, "user.create", name, "The first admin, from the setup link") as change:
+    with audited_change(SYSTEM, "user.create", name, Message("The first admin, from the setup link")) as change:
         check_setup_token(token)
         change.after = _store(user)
     return user

@@ -114,7 +114,7 @@ class Assistant:
         authorize(request.asker.actor, Right.CALL, ANYWHERE)
         if not request.message.strip():
             raise Refusal(Message("The message is empty."), hint=Message("Send the user's words as `message`."))
-        require_within_limits(request.asker.caller.context, "The context's values", self.pipeline.limits)
+        require_within_limits(request.asker.caller.context, Message("The context's values"), self.pipeline.limits)
         if self._under_way >= self.settings.concurrency:
             hint = Message("Try again shortly, or raise SKILL_CONSOLE_LLM_CONCURRENCY.")
             raise Busy(

@@ -121,7 +121,7 @@ def unfinished_run(spec: SkillSpec, run_id: str, *, ran: bool) -> Judgement:
 
 def invalid_arguments(skill: str, problems: list[dict[str, Any]]) -> Refusal:
     return Refusal(
-        Message("The arguments do not fit {skill}. {problems}", skill=skill, problems=_listed(problems)),
+        joined(Message("The arguments do not fit {skill}.", skill=skill), _listed(problems)),
         code="INVALID_ARGUMENTS",
         hint=Message("It did not run. Correct every field that is listed, and call it again."),
         fields=problems,
@@ -145,9 +145,7 @@ def _own_error(reply: Reply, spec: SkillSpec, fault_codes: Collection[str]) -> J
 
 
 def broke_returns(spec: SkillSpec, problems: list[dict[str, Any]]) -> Judgement:
-    message = Message(
-        "The result of {skill} does not fit its `returns`. {problems}", skill=spec.name, problems=_listed(problems)
-    )
+    message = joined(Message("The result of {skill} does not fit its `returns`.", skill=spec.name), _listed(problems))
     error = _error("INVALID_RESULT", message, False, DO_NOT_REPEAT if repeatable(spec) else EFFECT_UNKNOWN)
     return Judgement(Outcome.FAULT, error=error | {"fields": problems}, fall_back=repeatable(spec))
 

@@ -7,6 +7,7 @@ from skillapp.access.audit import audited_change
 from skillapp.access.authorization import authorize
 from skillapp.access.policy_store import change_policy
 from skillapp.catalog.lookup import version_numbers
+from skillapp.config.message import Message
 from skillapp.models.catalog import Blob, Skill, Version
 from skillapp.spec.model import SkillSpec, name_key
 
@@ -27,7 +28,9 @@ def take_place_of(sample: Skill, spec: SkillSpec, *, actor: Actor) -> Skill:
     The sample workflows that use it go too, or they would call the real skill. Call it inside an audited change.
     """
     for erased in erased_with(sample):
-        with audited_change(actor, "skill.erase", erased.name, f"{spec.name} replaced a sample.") as change:
+        with audited_change(
+            actor, "skill.erase", erased.name, Message("{name} replaced a sample.", name=spec.name)
+        ) as change:
             change.before = {"versions": version_numbers(erased)}
             erase_skill(erased)
     return Skill.objects.create(

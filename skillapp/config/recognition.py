@@ -15,7 +15,7 @@ from skillapp.config.message import Message, joined
 _LONGEST_TEXT, _MOST_SENTENCES, _MOST_TRIES = 4000, 30, 250
 _SENTENCES_IN_A_TEMPLATE = 4
 _DISTINCTIVE_LETTERS = 16
-_JSON = re.compile(r'["\[{].*|-?[\d.,]+|true|false|null', re.DOTALL)
+_JSON = re.compile(r"""["'\[{].*|-?[\d.,]+|true|false|null""", re.DOTALL)
 _NAME = re.compile(r"\S+( \d\S*)?")
 """A name, which its version may follow."""
 _SENTENCE_END = re.compile(r"(?<=[.?!]) ")

@@ -27,6 +27,7 @@ class Channel(models.Model):
     destination = models.TextField()  # what may be shown of it
     alerts = models.BooleanField(default=True)
     weekly_review = models.BooleanField(default=False)
+    language = models.CharField(max_length=16, default="en")  # a `Language`, in which its notices are written
     reviewed = models.DateField()  # the Monday of the last week that it needs no review of
 
 
@@ -113,7 +114,7 @@ class Delivery(models.Model):
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     due_at = models.DateTimeField(default=timezone.now)
     attempts = MessageJSON(default=list)  # `{at, error}` each
-    notice = JSONText()
+    notice = MessageJSON()
     about = JSONText(null=True, default=None)  # the skills and sources that it tells of; null for the whole console
 
     class Meta:

@@ -15,7 +15,7 @@ from skillapp.spec.model import name_key
 from skillapp.spec.parsing.import_graph import folders_above
 from skillapp.spec.sources.local import is_zip
 
-GONE = "It is gone from its source."
+GONE = Message("It is gone from its source.")
 _MOST_NAMED = 20
 
 
@@ -63,7 +63,7 @@ def take_over(skill: Skill, source: str, *, actor: Actor) -> None:
             change.before["source"], change.after["source"] = change.skill.source, source
             change.skill.source = source
     if was_pruned(skill):
-        restore_skill(skill.name, actor=actor, reason="It is back in its source.")
+        restore_skill(skill.name, actor=actor, reason=Message("It is back in its source."))
         skill.retired = False
 
 

@@ -73,7 +73,9 @@ def release_version(
         _pass_gates(version, actor, host)
         return release_status(name, number, actor=actor)
     authorize(actor, Right.OPERATE, name)
-    if not override_gates and require_ready(version, actor=actor, reason="The gates run next.", override_gates=True):
+    if not override_gates and require_ready(
+        version, actor=actor, reason=Message("The gates run next."), override_gates=True
+    ):
         if _lacks_approval(version):
             approve_version(name, version.number, actor=actor, reason=reason)
         _pass_gates(version, actor, host)

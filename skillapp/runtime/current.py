@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 from skillapp.calls.admission import Admission
+from skillapp.config.message import Message
 from skillapp.errors import Unavailable
 from skillapp.models.threads import DatabaseThreads, close_connections, in_thread
 from skillapp.runtime.runtime import Runtime
@@ -15,7 +16,7 @@ _current: Runtime | None = None
 
 def current_runtime() -> Runtime:
     if _current is None:
-        raise Unavailable("The console is starting or stopping.", hint="Try again shortly.")
+        raise Unavailable(Message("The console is starting or stopping."), hint=Message("Try again shortly."))
     return _current
 
 

@@ -7,6 +7,8 @@ const { keepAs, label, version } = byId("editor").dataset;
 const modes = ace.require("ace/ext/modelist");
 
 ace.config.set("useStrictCSP", true);
+const aceWords = all("#editor-words [data-message]").map((each) => [each.dataset.message, each.textContent]);
+ace.config.setMessages(Object.fromEntries(aceWords));
 const view = ace.edit("code", { showPrintMargin: false, enableKeyboardAccessibility: true, textInputAriaLabel: label });
 view.renderer.setScrollMargin(8, 8);
 

@@ -76,7 +76,7 @@ class Scene:
         self._saved = self.rows()
 
     def rows(self):
-        eventually(_is_at_rest, 120)
+        eventually(is_at_rest, 120)
         return {table.name: list(table.read()) for table in self._tables}
 
     def restore(self):
@@ -159,7 +159,7 @@ def one_of_everything(console, monkeypatch, folder):
         yield Scene(console, receiver, folder)
 
 
-def _is_at_rest():
+def is_at_rest():
     """What the scene itself keeps running has a day to live, and is not waited for."""
     working = {"state": "running", "alive_until__lt": timezone.now() + timedelta(hours=12)}
     turns, evaluations = ChatTurn.objects.filter(**working), Evaluation.objects.filter(**working)
@@ -167,7 +167,7 @@ def _is_at_rest():
 
 
 def _keep_running(rows):
-    eventually(_is_at_rest, 120)
+    eventually(is_at_rest, 120)
     rows.update(state="running", alive_until=timezone.now() + timedelta(days=1))
 
 
@@ -205,7 +205,7 @@ def _add_skills(console, folder):
 
 
 def _move_preview(address):
-    eventually(_is_at_rest, 120)
+    eventually(is_at_rest, 120)
     Import.objects.filter(pk=Import.objects.latest("started_at").pk).update(id=int(address.split("/")[2]))
 
 
@@ -286,7 +286,7 @@ def _add_conversations(console, model):
     pages.post(f"{dispatch}keep/", {"use": "case"})
     for _ in range(2):
         pages.post("/evaluations/start/", {"cases": "kept"})
-        eventually(_is_at_rest, 120)
+        eventually(is_at_rest, 120)
     _keep_running(Evaluation.objects.filter(pk=Evaluation.objects.latest("pk").pk))
     pages.post(f"{RUNNING_CHAT}say/", {"message": "Hello", "route": "agent"})
     _keep_running(ChatTurn.objects.all())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from tests.browser import chromium
 from tests.browser.crawler import crawl
 from tests.translations.pseudo_locale import LANGUAGE
 
@@ -14,14 +15,16 @@ _TEXTS = Path(__file__).with_name("texts.js").read_text()
 _LATIN_RUN = re.compile(r"[ -~’…]+")
 _IDENTIFIER = re.compile(r"\S*(?:[\d_/=@$\\]|\w[.:]\w|[a-z][A-Z]|--)\S*|`[^`]*`|\b[A-Z]{2,}\b")
 _WORD = re.compile(r"[A-Za-z]+(?:[-'’][A-Za-z]+)*")
-NAMES = ["Skill Console"]
+NAMES = ["Skill Console", "Claude Code", "Claude Desktop", "Cursor", "VS Code", "Codex", "Gemini", "Python", "English"]
+NAMES += ["openai", "anthropic", "gemini", "SQLite", "PostgreSQL"]
 
 
 def _words(text):
     """Returns the runs of plain words in a text. A sentence's end or an identifier ends a run."""
     for run in _LATIN_RUN.findall(re.sub(r"\w*…", "|", text)):
         for part in re.split(r"[|.:;,()\"\[\]]", _IDENTIFIER.sub("|", run)):
-            if len(phrase := " ".join(_WORD.findall(part))) > 1:
+            phrase = " ".join(_WORD.findall(part))
+            if len(phrase) > 1 and not re.fullmatch(r"[a-z]+(-[a-z]+)+", phrase):  # such as a lint rule's name
                 yield phrase
 
 
@@ -58,7 +61,13 @@ class UnmarkedText:
                 if phrase not in self._phrases and not (" " in phrase and f" {phrase} " in self._all):
                     self.found.setdefault(phrase, f"{text[:150]!r} on {place}")
 
-    def crawl(self, client, *starts):
+    def open(self, address):
+        """Reads a page after its scripts have drawn their charts and controls."""
+        assert self.page.goto(address).ok, address
+        chromium.wait_for_charts(self.page)
+        self.read(address)
+
+    def crawl(self, client, *starts, **limits):
         """Reads every page and fragment that links lead to, and returns the routes that were reached."""
         client.cookies[settings.LANGUAGE_COOKIE_NAME] = LANGUAGE
         reader = self
@@ -70,7 +79,7 @@ class UnmarkedText:
                     reader.read(address, reply.text)
                 return reply
 
-        return crawl(Reading(), *starts)[0]
+        return crawl(Reading(), *starts, **limits)[0]
 
     def __str__(self):
         return "\n".join(f"{phrase}: {where}" for phrase, where in self.found.items())

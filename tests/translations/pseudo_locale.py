@@ -24,11 +24,19 @@ def pseudo(text):
     return "".join(part + kept for part, kept in zip(between, [*_KEPT.findall(text), ""], strict=True))
 
 
+def is_translated(text):
+    """Whether it has any pseudo-locale or Chinese text, also as JSON escapes it."""
+    return bool(re.search(r"[ⓐ-ⓩ一-鿿]|\\u(24[de]|[4-9][0-9a-f]{2})[0-9a-f]", text))
+
+
+uses = cache(all_uses)
+
+
 @cache
 def _catalog():
     catalog = polib.POFile()
     catalog.metadata = {"Content-Type": "text/plain; charset=UTF-8", "Plural-Forms": "nplurals=1; plural=0;"}
-    for context, singular, plural in sorted({(use.context, use.singular, use.plural) for use in all_uses()}):
+    for context, singular, plural in sorted({(use.context, use.singular, use.plural) for use in uses()}):
         said = (
             {"msgid_plural": plural, "msgstr_plural": {0: pseudo(plural)}} if plural else {"msgstr": pseudo(singular)}
         )

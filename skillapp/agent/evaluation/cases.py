@@ -74,7 +74,7 @@ def read_cases(content: bytes, name: str) -> list[Case]:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise Malformed(Message("{name} is not valid JSON: {error}.", name=name, error=error), hint=_FORM) from None
-    require_within_limits(document, f"The cases of {name}", Limits(argument_bytes=3 * LARGEST_FILE))
+    require_within_limits(document, Message("The cases of {name}", name=name), Limits(argument_bytes=3 * LARGEST_FILE))
     items = document.get("cases") if isinstance(document, dict) else document
     if not isinstance(items, list) or not items:
         raise Refusal(Message("{name} holds no list of cases.", name=name), hint=_FORM)
@@ -176,7 +176,7 @@ def _check_matchers(value: Any) -> None:
 
 
 def sample_cases() -> tuple[str, list[Case]]:
-    return "Sample cases", read_cases((SAMPLES / "evaluation.json").read_bytes(), "evaluation.json")
+    return Message("Sample cases"), read_cases((SAMPLES / "evaluation.json").read_bytes(), "evaluation.json")
 
 
 def kept_cases(*, actor: Actor, team: str = "") -> tuple[str, list[Case]]:
@@ -189,7 +189,7 @@ def kept_cases(*, actor: Actor, team: str = "") -> tuple[str, list[Case]]:
             Message("No request is kept as a case."),
             hint=Message("Give feedback on a dispatch, and keep it as a case."),
         )
-    return "Kept cases", cases
+    return Message("Kept cases"), cases
 
 
 def cases_of_run(evaluation: Evaluation) -> tuple[str, list[Case]]:

@@ -11,6 +11,7 @@ from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.paging import Page, Paging
 from skillapp.calllog.storage import fitted
+from skillapp.config.languages import Language
 from skillapp.models.alerts import AlertRule, Channel, Delivery, Silence
 from skillapp.monitoring.alerts import channels, deliveries, evaluation, rules, silences
 from skillapp.monitoring.alerts.conditions import Measure
@@ -65,6 +66,7 @@ class ChannelChange(Target):
     name: Line = ""
     alerts: bool = True
     weekly_review: bool = False
+    language: Language = Language.ENGLISH
     team: Line = ""
 
 
@@ -75,6 +77,7 @@ class ShownChannel(BaseModel):
     destination: str = Field(description="The host, or the recipients.")
     alerts: bool
     weekly_review: bool
+    language: Language
     team: str
 
 

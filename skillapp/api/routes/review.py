@@ -8,8 +8,9 @@ from skillapp.access.actor import Right
 from skillapp.api.auth import ApiKey, ApiRequest
 from skillapp.api.routes.alerts import OPERATOR, VIEWER, ShownDelivery, shown_delivery
 from skillapp.calllog.feedback import marks_of
+from skillapp.config.languages import Language
 from skillapp.monitoring.alerts.ownership import teams_named
-from skillapp.monitoring.review.export import Format, as_data, write_review
+from skillapp.monitoring.review.export import Format, as_data, write_review, written_in
 from skillapp.monitoring.review.review import acknowledge, reopen
 from skillapp.monitoring.review.sample import sample_calls
 from skillapp.monitoring.review.sections import Value
@@ -91,10 +92,16 @@ def read_review(request: ApiRequest, week: str, team: str = "") -> dict[str, Any
 
 @router.get("/reviews/{week}/file", auth=VIEWER, openapi_extra=_FILE)
 def download_review(
-    request: ApiRequest, week: str, format: Format = Format.HTML, section: str = "", team: str = ""
+    request: ApiRequest,
+    week: str,
+    format: Format = Format.HTML,
+    section: str = "",
+    team: str = "",
+    language: Language = Language.ENGLISH,
 ) -> HttpResponse:
-    review = weekly_review(read_week(week), actor=request.auth, teams=teams_named(team))
-    return HttpResponse(write_review(review, format, section), format.media_type)
+    with written_in(language, format):
+        review = weekly_review(read_week(week), actor=request.auth, teams=teams_named(team))
+        return HttpResponse(write_review(review, format, section), format.media_type)
 
 
 @router.get("/reviews/{week}/sample", auth=VIEWER, response=ReviewSample)

@@ -7,6 +7,7 @@ import typer
 from skillapp.access.actor import Actor
 from skillapp.cli.output import AsJson
 from skillapp.cli.remote import Key, Url, connect, route
+from skillapp.config.languages import Language
 from skillapp.errors import Refusal
 
 app = typer.Typer()
@@ -24,6 +25,7 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", dir_okay=False, help="Instead of stdout.")] = None,
     section: Annotated[str, typer.Option(help="For CSV: one table, such as skills or findings.")] = "",
     team: Annotated[str, typer.Option(help="Only this team's skills.", show_default=False)] = "",
+    language: Annotated[str, typer.Option(help="en, or zh-hans for Simplified Chinese.")] = "en",
     as_json: AsJson = False,
     url: Url = "",
     key: Key = "",
@@ -33,19 +35,26 @@ def report(
         raise typer.BadParameter(f"--json and --format {format} ask for different things.")
     named = "json" if as_json else format or _SUFFIXES.get(output.suffix.lower() if output else "", "md")
     chosen = "md" if named == "markdown" else named
+    try:
+        wanted = Language(language)
+    except ValueError:
+        raise typer.BadParameter(f"--language is {' or '.join(Language)}, not {language!r}.") from None
 
     def here(actor: Actor) -> list[bytes]:
         from skillapp.monitoring.alerts.ownership import teams_named
-        from skillapp.monitoring.review.export import Format, write_review
+        from skillapp.monitoring.review.export import Format, write_review, written_in
         from skillapp.monitoring.review.weekly import weekly_review
         from skillapp.monitoring.review.weeks import read_week
 
-        review = weekly_review(read_week(week), actor=actor, teams=teams_named(team))
-        return [write_review(review, Format(chosen), section)]
+        with written_in(wanted, Format(chosen)):
+            review = weekly_review(read_week(week), actor=actor, teams=teams_named(team))
+            return [write_review(review, Format(chosen), section)]
 
     # A server reads an escaped slash as a slash, and a day may be written as 2026/12/7.
     path = route("reviews", week.strip().replace("/", "-") or "last", "file")
-    content = b"".join(connect(url, key).download(here, path, format=chosen, section=section, team=team))
+    content = b"".join(
+        connect(url, key).download(here, path, format=chosen, section=section, team=team, language=wanted.value)
+    )
     if output is None:
         sys.stdout.buffer.write(content)
         return

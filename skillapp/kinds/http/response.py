@@ -19,7 +19,11 @@ from skillapp.execution.worker.results import read_result
 from skillapp.spec.schema.formatting import shortened
 
 _TRY_AGAIN = frozenset({408, 425, 429, 503})
-_MISCONFIGURED = {401: Message("credentials"), 405: Message("method"), 415: Message("content type")}
+_MISCONFIGURED = {
+    401: Message("The service answered with status 401: it does not accept the skill's credentials."),
+    405: Message("The service answered with status 405: it does not accept the skill's method."),
+    415: Message("The service answered with status 415: it does not accept the skill's content type."),
+}
 _EXCERPT = 1000
 _LONGEST_BODY = 2000
 
@@ -53,7 +57,7 @@ def read_failure(status: int, headers: Mapping[str, str], body: bytes) -> Reply:
             Ending.CRASHED, message=Message("{said}, a redirect. Redirects are not followed.", said=said), detail=detail
         )
     if status in _MISCONFIGURED:
-        message = Message("{said}: it does not accept the skill's {part}.", said=said, part=_MISCONFIGURED[status])
+        message = _MISCONFIGURED[status]
         return Reply(Ending.UNREACHABLE, message=message, detail=detail, unauthorized=status == 401)
     if status == 407:
         return Reply(

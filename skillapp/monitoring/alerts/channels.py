@@ -15,6 +15,7 @@ from skillapp.access.authorization import ANYWHERE, OfTeam, allowed, authorize
 from skillapp.access.encryption import Undecryptable, decrypt, encrypt
 from skillapp.access.policy_store import read_policy
 from skillapp.access.teams import team_for_new, team_names
+from skillapp.config.languages import Language
 from skillapp.config.message import Message
 from skillapp.errors import Conflict, NotFound, Refusal
 from skillapp.execution.network_guard import address_refusal, host_refusal
@@ -30,7 +31,7 @@ from skillapp.monitoring.alerts.targets import (
 )
 from skillapp.monitoring.review.weeks import due_week
 
-_SHOWN = ("name", "kind", "destination", "alerts", "weekly_review", "team")
+_SHOWN = ("name", "kind", "destination", "alerts", "weekly_review", "language", "team")
 
 
 class ChannelTerms(Target):
@@ -38,6 +39,7 @@ class ChannelTerms(Target):
     kind: Channel.Kind
     alerts: bool = Field(True, description="It gets the notices of every rule that names no channels.")
     weekly_review: bool = False
+    language: Language = Field(Language.ENGLISH, description="Its notices and the weekly review are written in it.")
     team: Line | None = Field(None, description="It then gets only that team's notices. By default the key's team.")
 
 
@@ -164,7 +166,7 @@ def _save(channel: Channel, terms: ChannelTerms) -> None:
         raise wrong_field("name", Message("There is already a channel named {name!r}.", name=terms.name))
     if not channel.weekly_review:
         channel.reviewed = due_week().monday
-    channel.name, channel.kind = terms.name, terms.kind
+    channel.name, channel.kind, channel.language = terms.name, terms.kind, terms.language.value
     channel.alerts, channel.weekly_review = terms.alerts, terms.weekly_review
     channel.sealed, channel.destination = encrypt(target.model_dump()), target.destination
     channel.save()
@@ -179,4 +181,5 @@ def _refusal_as_address(host: str) -> str:
 
 
 def _state(channel: Channel) -> dict[str, Any]:
-    return {name: getattr(channel, name) for name in _SHOWN if name != "team" or channel.team}
+    usual = {"team": "", "language": Language.ENGLISH}
+    return {name: getattr(channel, name) for name in _SHOWN if getattr(channel, name) != usual.get(name)}

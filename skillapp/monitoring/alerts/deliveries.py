@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Exists, OuterRef, QuerySet
 from django.urls import reverse
-from django.utils import timezone
+from django.utils import timezone, translation
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
@@ -190,10 +190,11 @@ def _send(delivery: Delivery, target: Target, allowed_hosts: Sequence[str], prox
     from skillapp.monitoring.alerts.webhooks import send_post
 
     kind, message = delivery.channel.kind, (Notice(**delivery.notice), target, delivery.message_id, time.time())
-    if kind == Channel.Kind.EMAIL:
-        send_mail(as_mail(*message), target, allowed_hosts)
-    else:
-        send_post(kind, POSTS[kind](*message), allowed_hosts, proxy)
+    with translation.override(delivery.channel.language):
+        if kind == Channel.Kind.EMAIL:
+            send_mail(as_mail(*message), target, allowed_hosts)
+        else:
+            send_post(kind, POSTS[kind](*message), allowed_hosts, proxy)
 
 
 def _record(delivery: Delivery, failure: Undelivered | None) -> None:

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, translated
 from skillapp.monitoring.alerts.notices import SENDER, WHO_WAS_HIT, Notice, Undelivered
 from skillapp.monitoring.alerts.targets import Target
 
@@ -47,6 +47,7 @@ def webhook_signature(key: bytes, message_id: str, timestamp: int, body: bytes) 
 
 
 def _webhook(notice: Notice, target: Target, message_id: str, now: float) -> Post:
+    """Only `text` is in the channel's language. The other fields are for programs."""
     sent_at = datetime.fromtimestamp(int(now), UTC).isoformat()
     data = notice.data | {"title": notice.title, "url": notice.url or None}
     if notice.affected_url:
@@ -65,7 +66,7 @@ def _slack(notice: Notice, target: Target, message_id: str, now: float) -> Post:
     if notice.url:
         link = f"<{html.escape(notice.url, quote=False)}|{SENDER}>"
         if notice.affected_url:
-            link += f" · <{html.escape(notice.affected_url, quote=False)}|{WHO_WAS_HIT}>"
+            link += f" · <{html.escape(notice.affected_url, quote=False)}|{translated(WHO_WAS_HIT)}>"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}})
     fallback = html.escape(" ".join([notice.heading, *notice.paragraphs[:1]]), quote=False)
     return Post(target.url, _json({"text": fallback, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}))

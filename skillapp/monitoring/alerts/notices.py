@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from skillapp.config.message import Message, joined, translated
 from skillapp.monitoring.escaping import escape_mentions
 from skillapp.spec.schema.formatting import shortened
 
 SENDER = "Skill Console"
-WHO_WAS_HIT = "Who was hit"
+WHO_WAS_HIT = Message("Who was hit")
 # At four bytes a character, the longest notice is under the 20 KB that Feishu and DingTalk take.
 _LONGEST_TITLE, _LONGEST_LINE, _MOST_LINES = 130, 500, 8
 
@@ -22,6 +23,8 @@ class NoticeType(StrEnum):
 
 @dataclass(frozen=True)
 class Notice:
+    """Its title and lines may be messages. Its properties give them in the active language."""
+
     event: str
     title: str
     lines: list[str]
@@ -35,16 +38,17 @@ class Notice:
     @property
     def heading(self) -> str:
         """It names the sender, so that a robot that is guarded by a keyword can be given one."""
-        return f"[{SENDER}] {shortened(escape_mentions(self.title), _LONGEST_TITLE)}"
+        return f"[{SENDER}] {shortened(escape_mentions(translated(self.title)), _LONGEST_TITLE)}"
 
     @property
     def paragraphs(self) -> list[str]:
-        return [shortened(escape_mentions(line), _LONGEST_LINE) for line in self.lines[:_MOST_LINES]]
+        return [shortened(escape_mentions(translated(line)), _LONGEST_LINE) for line in self.lines[:_MOST_LINES]]
 
     @property
     def links(self) -> list[str]:
         """They stand apart from the lines, in which an address is made harmless."""
-        return list(filter(None, [self.url, self.affected_url and f"{WHO_WAS_HIT}: {self.affected_url}"]))
+        affected = self.affected_url and translated(joined(WHO_WAS_HIT, self.affected_url, separator=": "))
+        return list(filter(None, [self.url, affected]))
 
     @property
     def text(self) -> str:

@@ -3,15 +3,18 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils import translation
 from django.utils.translation import gettext as _
 
 from skillapp.calllog.export import csv_rows
+from skillapp.config.languages import Language
 from skillapp.config.message import Message, comma_list, joined, translated
 from skillapp.errors import Refusal
 from skillapp.health.formatting import count, latency, percent
@@ -68,8 +71,22 @@ def shown_rows(section: Section, most: int | None = None) -> list[list[Formatted
     return [list(map(FormattedCell, section.columns, row)) for row in section.rows[:most]]
 
 
+def with_aside(text: str, aside: str) -> str:
+    return translated(Message("{text} ({aside})", text=text, aside=aside)) if aside else text
+
+
 def file_name(review: Review, format: Format) -> str:
     return f"{'-'.join(['weekly-review', *(review.scope.teams or ()), review.week.name])}.{format}"
+
+
+def written_in(language: Language, format: Format) -> AbstractContextManager[None]:
+    """A review that is made and written inside this is in that language."""
+    if format is Format.JSON and language is not Language.ENGLISH:
+        raise Refusal(
+            Message("JSON is for programs, and is always in English."),
+            hint=Message("Leave the language out, or ask for another format."),
+        )
+    return translation.override(language)
 
 
 def write_review(review: Review, format: Format, section: str = "") -> bytes:
@@ -156,7 +173,11 @@ def _as_csv(review: Review, only: str) -> bytes:
     start: dict[str, Value] = {"week": review.week.name}
     rows = [start | {"section": key} | row for key in ([only] if only else tables) for row in tables[key]]
     header = list(dict.fromkeys(["week", "section", *(key for row in rows for key in row)]))
-    return "\ufeff".encode() + csv_rows([header, *([row.get(key) for key in header] for row in rows)])
+    return "\ufeff".encode() + csv_rows([header, *([_in_language(row.get(key)) for key in header] for row in rows)])
+
+
+def _in_language(value: Value) -> Value:
+    return translated(value) if isinstance(value, str) else value
 
 
 def _markdown(review: Review) -> Iterator[str]:
@@ -174,12 +195,11 @@ def _markdown(review: Review) -> Iterator[str]:
 
 
 def _markdown_finding(finding: Finding) -> str:
-    advice, owner = finding.advice, _("Owner: %(owner)s.") % {"owner": finding.owner}
-    words = f"{translated(joined(advice.evidence, advice.cause, advice.next_step))} {owner}"
+    words = finding.text
     if acknowledged := finding.acknowledgement:
-        words += f" {_('Acknowledged by %(name)s.') % {'name': acknowledged.by}} {acknowledged.note}"
+        words = joined(words, _("Acknowledged by %(name)s.") % {"name": acknowledged.by}, acknowledged.note)
     example = " " + _linked(_("One such call"), url) if (url := _example_url(finding)) else ""
-    return f"**{_linked(finding.topic.skill, public_url(advice.path))}**: {_escaped(words)}{example}"
+    return f"**{_linked(finding.topic.skill, public_url(finding.advice.path))}**: {_escaped(words)}{example}"
 
 
 def _markdown_table(section: Section) -> Iterator[str]:
@@ -193,7 +213,7 @@ def _markdown_table(section: Section) -> Iterator[str]:
 
 
 def _markdown_cell(cell: FormattedCell) -> str:
-    return _linked(cell.text, cell.url) + (f" ({_escaped(cell.before)})" if cell.before else "")
+    return with_aside(_linked(cell.text, cell.url), _escaped(cell.before))
 
 
 def _linked(text: str, url: str) -> str:

@@ -12,7 +12,7 @@ from skillapp.access.actor import Actor, Right, Role
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, authorize
 from skillapp.calllog.feedback import LONGEST_NOTE
-from skillapp.config.message import Message, comma_list
+from skillapp.config.message import Message, comma_list, joined, translated
 from skillapp.errors import NotFound, Refusal
 from skillapp.health.concerns import mostly_fails
 from skillapp.health.formatting import count
@@ -48,6 +48,12 @@ class Finding:
     owner: str
     calls: int
     acknowledgement: Acknowledgement | None
+
+    @property
+    def text(self) -> str:
+        """What is wrong, what to do and who should."""
+        owner = _("Owner: %(owner)s.") % {"owner": self.owner}
+        return joined(self.advice.evidence, self.advice.cause, self.advice.next_step, owner)
 
 
 @dataclass(frozen=True)
@@ -162,7 +168,7 @@ def _without_other_teams(sections: Iterable[Section], scope: Scope) -> Iterator[
             yield section
         elif scope.readable:
             left_out = _("Other teams' skills are left out.")
-            yield replace(section, sentence=f"{section.sentence} {left_out}")
+            yield replace(section, sentence=translated(comma_list([section.sentence, left_out], " ")))
 
 
 def _ranked(week: Week) -> tuple[dict[str, SkillWeek], list[Topic]]:
@@ -183,7 +189,7 @@ def _total(skills: Mapping[str, SkillWeek], week: Week, findings: int, scope: Sc
         sentence = _("Of other teams' skills, only figures are shown.")
         if scope.readable:
             own = ngettext("%(findings)s finding in your teams.", "%(findings)s findings in your teams.", findings)
-            sentence = f"{own} {sentence}"
+            sentence = translated(comma_list([own, sentence], " "))
     elif findings > MOST_FINDINGS:
         sentence = _("%(findings)s findings in %(calls)s calls. The %(most)s that matter most are listed.")
     elif findings:

@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Collection, Iterator
 from functools import cache, partial
+from typing import Any
 
 from django.db import transaction
+from django.utils import translation
 from django.utils.translation import gettext as _
 
 from skillapp.access.actor import Actor, Right
 from skillapp.access.audit import audited_change
 from skillapp.access.authorization import ANYWHERE, OfTeam, authorize
-from skillapp.config.message import Message, joined
+from skillapp.config.languages import Language
+from skillapp.config.message import Message, comma_list, translated
 from skillapp.errors import Refusal
 from skillapp.health.links import public_url
 from skillapp.models.alerts import Channel, Delivery
@@ -19,7 +22,7 @@ from skillapp.monitoring.alerts.deliveries import queue
 from skillapp.monitoring.alerts.notices import Notice, NoticeType
 from skillapp.monitoring.alerts.ownership import Teams
 from skillapp.monitoring.review.agent_sections import chain_sections, dispatch_sections
-from skillapp.monitoring.review.export import Format, as_data, as_html, file_name, shown_rows
+from skillapp.monitoring.review.export import Format, as_data, as_html, file_name, shown_rows, with_aside
 from skillapp.monitoring.review.facts import Reads
 from skillapp.monitoring.review.review import Review, review_of
 from skillapp.monitoring.review.scope import EVERYTHING, Scope
@@ -40,16 +43,17 @@ def send_review(week: Week, channels: Collection[int], *, actor: Actor, teams: T
     authorize(actor, Right.OPERATE, ANYWHERE)
     if not channels:
         raise Refusal(Message("No channel was chosen."), hint=Message("Choose at least one."))
-    owners = {channel.pk: channel.team for channel in get_channels(channels)}
-    for team in owners.values():
+    readers = {channel.pk: (channel.team, channel.language) for channel in get_channels(channels)}
+    owners = {team for team, _language in readers.values()}
+    for team in owners:
         authorize(actor, Right.OPERATE, OfTeam(team))
     shared, reads = Scope.of(actor, teams), Reads()
-    notices = {team: _notice_for(week, shared, reads, team) for team in set(owners.values())}
+    notices = {reader: _notice_for(week, shared, reads, *reader) for reader in set(readers.values())}
     with audited_change(actor, "review.send", week.name) as change:
         chosen = get_channels(channels)
         change.after = {"channels": [channel.name for channel in chosen]}
-        change.team = next(iter(notices)) if len(notices) == 1 else ""
-        return [_queue(*notices[owners[channel.pk]], channel) for channel in chosen]
+        change.team = next(iter(owners)) if len(owners) == 1 else ""
+        return [_queue(*notices[readers[channel.pk]], channel) for channel in chosen]
 
 
 def send_due_review() -> None:
@@ -57,7 +61,7 @@ def send_due_review() -> None:
     awaiting = Channel.objects.filter(weekly_review=True, reviewed__lt=week.monday)
     notice_for = cache(partial(_notice_for, week, EVERYTHING, Reads()))
     for channel in awaiting:
-        notice, scope = notice_for(channel.team)
+        notice, scope = notice_for(channel.team, channel.language)
         with transaction.atomic():
             if awaiting.filter(pk=channel.pk, team=channel.team).update(reviewed=week.monday):
                 _queue(notice, scope, channel)
@@ -67,29 +71,34 @@ def _review(week: Week, scope: Scope, reads: Reads) -> Review:
     return review_of(week, scope, reads, _added_sections(week, scope, reads))
 
 
-def _notice_for(week: Week, shared: Scope, reads: Reads, team: str) -> tuple[Notice, Scope]:
+def _notice_for(week: Week, shared: Scope, reads: Reads, team: str, language: str) -> tuple[Notice, Scope]:
+    """A webhook's `data` is for programs, so it is English in every language."""
     scope = Scope.of_team(team) if team else shared
-    return _notice(_review(week, scope, reads)), scope
+    with translation.override(Language.ENGLISH):
+        review = _review(week, scope, reads)
+        data = as_data(review)
+    with translation.override(language):
+        return _notice(review if language == Language.ENGLISH else _review(week, scope, reads), data), scope
 
 
 def _queue(notice: Notice, scope: Scope, channel: Channel) -> Delivery:
     return queue(notice, channel, about=None if scope.shown is None else sorted(scope.shown))
 
 
-def _notice(review: Review) -> Notice:
-    figures = (
-        f"{each.column.title}: {each.text}" + (f" ({each.before})" if each.before else "")
-        for each in shown_rows(review.total)[0]
-    )
+def _notice(review: Review, data: dict[str, Any]) -> Notice:
+    figures = (_labelled(each.column.title, with_aside(each.text, each.before)) for each in shown_rows(review.total)[0])
     findings = (
-        f"{rank}. {each.topic.skill}: {joined(each.advice.evidence, each.advice.cause, each.advice.next_step)} "
-        + _("Owner: %(owner)s.") % {"owner": each.owner}
+        f"{rank}. {_labelled(each.topic.skill, each.text)}"
         for rank, each in enumerate(review.findings[:_FIRST_FINDINGS], 1)
     )
-    follow_up = (f"{each.title}: {each.sentence}" for each in review.sections if each.key == "follow_up")
+    follow_up = (_labelled(each.title, each.sentence) for each in review.sections if each.key == "follow_up")
     lines = [review.total.sentence, " · ".join(figures), *findings, *follow_up]
     files = {file_name(review, Format.HTML): as_html(review)}
-    return Notice(NoticeType.REVIEW, review.title, lines, public_url(review.path), as_data(review), files)
+    return Notice(NoticeType.REVIEW, review.title, lines, public_url(review.path), data, files)
+
+
+def _labelled(label: str, text: str) -> str:
+    return translated(comma_list([label, text], ": "))
 
 
 def _added_sections(week: Week, scope: Scope, reads: Reads) -> Iterator[Section]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from skillapp.access.encryption import Undecryptable
 from skillapp.access.secrets import read_all_secrets, read_secrets
 from skillapp.access.unavailable_secrets import TeamSecrets
+from skillapp.config.languages import Language
 from skillapp.config.message import Message
 from skillapp.errors import Refusal
 from skillapp.models.alerts import Channel
@@ -49,6 +50,7 @@ def present_channels() -> dict[str, PresentChannel]:
         }
         fields = {"kind": row.kind} | references | written(target, *CREDENTIALS)
         fields |= ({} if row.alerts else {"alerts": False}) | ({"weekly_review": True} if row.weekly_review else {})
+        fields |= {} if row.language == Language.ENGLISH else {"language": row.language}
         channels[row.name] = PresentChannel(row, target, fields)
     return channels
 

@@ -11,7 +11,7 @@ from skillapp.operations.configuration import policy, rules, skills, sources, te
 from skillapp.operations.configuration.reconciliation import Missing, Reconciliation, with_team, written
 from skillapp.operations.configuration.report import ConfigurationPlan, difference
 
-_SHOWN_OF_CHANNELS = ("kind", "alerts", "weekly_review")
+_SHOWN_OF_CHANNELS = ("kind", "alerts", "weekly_review", "language")
 
 
 def compare(work: Reconciliation) -> ConfigurationPlan:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from skillapp.access.oidc.group_map import MappedGroup
 from skillapp.access.policy import Policy
 from skillapp.catalog.skill_settings import SkillSettings, VariableName
+from skillapp.config.languages import Language
 from skillapp.config.message import Message
 from skillapp.kinds.http.openapi.source import OpenApiSource
 from skillapp.kinds.mcp.local.source import LocalSource
@@ -112,6 +113,8 @@ class ChannelEntry(Entry, Target):
     alerts: bool = True
     """It gets the notices of every rule that names no channels."""
     weekly_review: bool = False
+    language: Language = Language.ENGLISH
+    """Its notices and the weekly review are written in it."""
 
 
 class RuleEntry(Entry, RuleTerms):

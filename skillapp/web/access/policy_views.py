@@ -14,6 +14,7 @@ from skillapp.errors import Refusal
 from skillapp.gates.registry import GATES
 from skillapp.models.catalog import Skill
 from skillapp.publishing.policy import set_policy
+from skillapp.web.checks.presenters import gate_label
 from skillapp.web.ui.forms import ChangesForm, NamesField, ShareField, reason_field, show_refusal
 from skillapp.web.ui.guard import PageRequest, page
 
@@ -27,7 +28,7 @@ class PolicyForm(ChangesForm):
     required_gates = forms.MultipleChoiceField(
         label=_("Gates to pass before a version serves"),
         required=False,
-        choices=lambda: [(gate, gate.capitalize()) for gate in GATES],
+        choices=lambda: [(gate, gate_label(gate)) for gate in GATES],
         widget=forms.CheckboxSelectMultiple,
         help_text=_("A first version waits too, except for replay. An operator can override them, with a reason."),
     )

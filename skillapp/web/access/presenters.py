@@ -13,6 +13,7 @@ from skillapp.access.keys import key_state
 from skillapp.models.access import ApiKey, AuditEntry
 from skillapp.models.catalog import Skill
 from skillapp.models.fields import storable
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.markup import json_text
 
 _WORDS = {
@@ -34,6 +35,22 @@ _WORDS = {
     "version.decline": (_("Declined"), "warn"),
     "call.approve": (_("A call approved on"), "good"),
     "call.deny": (_("A call denied on"), "warn"),
+    "call.store": (_("A call stored on"), ""),
+    "case.save": (_("Case saved"), ""),
+    "case.delete": (_("Case removed"), ""),
+    "gates.run": (_("Gates run on"), ""),
+    "finding.acknowledge": (_("Finding acknowledged"), ""),
+    "finding.reopen": (_("Finding reopened"), ""),
+    "request.keep": (_("Request kept"), ""),
+    "run.resume": (_("Run resumed"), ""),
+    "silence.create": (_("Alerts silenced"), ""),
+    "silence.end": (_("Silence ended"), ""),
+    "skill.claim": (_("Name claimed"), ""),
+    "skill.reserve": (_("Name reserved"), ""),
+    "rollout.step": (_("Release raised for"), "accent"),
+    "rollout.change": (_("Release changed for"), ""),
+    "rollout.pause": (_("Release paused for"), "warn"),
+    "rollout.resume": (_("Release resumed for"), ""),
     "rollout.start": (_("Release started for"), "accent"),
     "rollout.promote": (_("Promoted"), "good"),
     "rollout.abort": (_("Release aborted for"), "bad"),
@@ -64,8 +81,8 @@ def keys_that_stay(name: str, among: QuerySet[ApiKey]) -> list[str]:
     """Warns of the keys that go on working when this person leaves."""
     theirs = among.filter(Q(created_by=name) | Q(owner=name)).order_by("name")
     active = [key for key in theirs if key_state(key) == "active"]
-    made = ", ".join(key.name for key in active if key.created_by == name)
-    owned = ", ".join(key.name for key in active if key.created_by != name)
+    made = name_list(key.name for key in active if key.created_by == name)
+    owned = name_list(key.name for key in active if key.created_by != name)
     sentences = (
         (made, gettext("The API keys that they made go on working: %(keys)s.")),
         (owned, gettext("The API keys that they own go on working: %(keys)s.")),

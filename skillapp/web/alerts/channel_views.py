@@ -6,6 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import path
+from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
@@ -69,7 +70,8 @@ def new_channel(request: PageRequest, kind: str) -> HttpResponseBase:
         raise NotFound(_("There is no kind of channel named %(kind)r.") % {"kind": kind[:60]})
     if not (teams := managed_teams(request.actor)):
         authorize_managing("", actor=request.actor)
-    return _channel_page(request, ChannelForm(request.POST or None, {"kind": kind, "alerts": True}, teams))
+    terms = {"kind": kind, "alerts": True, "language": get_language()}
+    return _channel_page(request, ChannelForm(request.POST or None, terms, teams))
 
 
 @page(Right.OPERATE, anywhere=True)

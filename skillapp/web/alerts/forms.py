@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from django import forms
+from django.conf import settings
 from django.core.validators import RegexValidator
 from django.utils.translation import gettext_lazy as _
 from pydantic import ValidationError
@@ -165,6 +166,7 @@ class ChannelForm(_TermsForm):
     )
     alerts = forms.BooleanField(label=_("Send it alerts"), required=False)
     weekly_review = forms.BooleanField(label=_("Send it the weekly review each Monday"), required=False)
+    language = forms.ChoiceField(label=_("Language of its notices"), choices=settings.LANGUAGES, required=False)
 
     def __init__(self, data: Any, terms: dict[str, Any], teams: list[str], *, stored: bool = False) -> None:
         self.kind, self.stored = Channel.Kind(terms["kind"]), stored
@@ -186,6 +188,8 @@ class ChannelForm(_TermsForm):
             raise forms.ValidationError(_("Give at most 50 email addresses, separated by commas.")) from None
 
     def terms(self) -> dict[str, Any]:
-        terms = {name: value for name, value in self._given().items() if value or name not in ("url", "secret")}
+        terms = {
+            name: value for name, value in self._given().items() if value or name not in ("url", "secret", "language")
+        }
         no_login = {"secret": ""} if terms.get("username") == "" else {}
         return no_login | self._only_team | terms | {"kind": self.kind}

@@ -10,6 +10,8 @@ from skillapp.calllog.periods import read_range
 from skillapp.calllog.record import Outcome
 from skillapp.releases.split import Reason
 from skillapp.results.flags import FlagKind
+from skillapp.web.ui.components import OUTCOMES, source_label
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.ranges import moment_label
 
 WHO_ACTS = {
@@ -83,7 +85,8 @@ def applied_filters(chosen: CallFilter, query: QueryDict) -> list[AppliedFilter]
     shown = {name: str(_("none")) if value == BLANK else value for name, value in values.items()} | {
         "from": start and moment_label(start),
         "to": end and moment_label(end),
-        "outcome": ", ".join(chosen.outcome),
+        "outcome": name_list(OUTCOMES[outcome][1] for outcome in chosen.outcome),
+        "source": source_label(values.get("source", "")),
         "flag": FLAGS[chosen.flag][0] if chosen.flag in FLAGS else _("any"),
         "caller_left": _("yes"),
         "live": _("playground, tests and cancelled calls"),

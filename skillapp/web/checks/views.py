@@ -30,23 +30,13 @@ from skillapp.models.cases import SavedCase
 from skillapp.models.catalog import Skill, Version
 from skillapp.models.gates import GateReport
 from skillapp.runtime.current import current_runtime
+from skillapp.web.checks.presenters import GATE_WORDS
 from skillapp.web.ui.confirmation import confirm
 from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, about_skill, page
 
 _VERSIONS_LISTED = 12
-_WORDS: dict[str, tuple[Any, Any]] = {
-    "description": (gettext_lazy("Description"), gettext_lazy("Can a model tell when to call it, and how?")),
-    "errors": (gettext_lazy("Error paths"), gettext_lazy("Do its cases pass, with one for each declared error?")),
-    "load": (gettext_lazy("Load"), gettext_lazy("Does it keep up with twice its busiest minute?")),
-    "routing": (gettext_lazy("Routing"), gettext_lazy("Do its example requests find it?")),
-    "model": (
-        gettext_lazy("Model"),
-        gettext_lazy("Does the model choose it for its examples? It runs only when asked for, or required."),
-    ),
-    REPLAY: (gettext_lazy("Replay"), gettext_lazy("Does it answer stable's last calls as stable did?")),
-}
 
 
 class LoadForm(forms.Form):
@@ -166,7 +156,7 @@ def _gate_rows(version: Version) -> list[GateRow]:
     stored = stored_reports(version)
     replays = REPLAY in stored or REPLAY in current_runtime().snapshot.policy.required_gates
     gates = [gate for gate in GATES if gate != REPLAY or replays]
-    return [GateRow(gate, *_WORDS.get(gate, (gate, "")), stored.get(gate)) for gate in gates]
+    return [GateRow(gate, *GATE_WORDS.get(gate, (gate, "")), stored.get(gate)) for gate in gates]
 
 
 def _newest_versions(skill: Skill) -> list[Version]:

@@ -15,7 +15,7 @@ from skillapp.calls.request import Caller
 from skillapp.catalog.lookup import get_skill, get_version, shown_version
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.config.limits import Limits
-from skillapp.config.message import translated
+from skillapp.config.message import Message, translated
 from skillapp.errors import Conflict, Malformed, Refusal
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill, Version
@@ -113,7 +113,7 @@ class DraftCall:
         draft._follow_stable(posted.get("stable", ""))
         draft.caller = CallerForm(initial=posted.dict())
         draft.arguments = read_form(posted.dict(), add=posted.get("add", ""), remove=posted.get("drop", ""))
-        require_within_limits(without_blanks(draft.arguments), "The arguments", limits)
+        require_within_limits(without_blanks(draft.arguments), Message("The arguments"), limits)
         if posted.get("mode") == "json":
             draft._read_raw(posted.get("raw", ""), limits)
         return draft
@@ -178,7 +178,7 @@ class DraftCall:
         self.mode = "json"
         try:
             written = json_object(text, gettext("The text of the arguments"))
-            require_within_limits(written, "The arguments", limits)
+            require_within_limits(written, Message("The arguments"), limits)
             self.arguments |= written
         except Refusal as refusal:
             self.typed, self.problem = text, refusal.message

@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
+from django.utils import translation
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -17,6 +18,7 @@ from skillapp.access.actor import Right
 from skillapp.access.authorization import authorize
 from skillapp.calllog.feedback import LONGEST_NOTE, mark_call, marks_of, unmark_call
 from skillapp.calllog.retention import retention
+from skillapp.config.languages import Language
 from skillapp.errors import NotFound
 from skillapp.health.series import measures_by, measures_in
 from skillapp.models.review import Acknowledgement
@@ -77,10 +79,12 @@ def review_page(request: PageRequest) -> HttpResponse:
 def download(request: PageRequest, format: str) -> HttpResponse:
     if format not in list(Format):
         raise NotFound(_("The review is written as html, md, csv or json."))
-    review = weekly_review(_week(request), actor=request.actor, teams=TeamFilter.of(request).teams)
     chosen = Format(format)
+    with translation.override(Language.ENGLISH if chosen is Format.JSON else translation.get_language()):
+        review = weekly_review(_week(request), actor=request.actor, teams=TeamFilter.of(request).teams)
+        content = write_review(review, chosen)
     headers = {"Content-Disposition": content_disposition_header(True, file_name(review, chosen)) or ""}
-    return HttpResponse(write_review(review, chosen), chosen.media_type, headers=headers)
+    return HttpResponse(content, chosen.media_type, headers=headers)
 
 
 @page(Right.PUBLISH, anywhere=True)

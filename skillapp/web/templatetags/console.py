@@ -45,6 +45,7 @@ from skillapp.config.message import translated
 from skillapp.health.links import affected_path
 from skillapp.models.catalog import Skill, Version
 from skillapp.monitoring.alerts.rules import rule_title
+from skillapp.web.checks.presenters import gate_label
 from skillapp.web.skills.status import SkillStatus, skill_statuses
 from skillapp.web.ui import charts, components, graphics, markup, navigation
 from skillapp.web.ui import components as icons
@@ -67,6 +68,8 @@ register.filter(formats.name_list)
 register.filter(rule_title)
 register.filter(recognized)
 register.filter(components.kind_label)
+register.filter(components.source_label)
+register.filter(gate_label)
 register.filter(components.effects_label)
 register.filter(markup.markdown)
 register.filter(markup.code_spans)

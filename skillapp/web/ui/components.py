@@ -5,10 +5,10 @@ from functools import cache
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext_lazy
 from lucide.templatetags.lucide import lucide
 
-from skillapp.calllog.record import Outcome
+from skillapp.calllog.record import Outcome, Source
 from skillapp.config.message import translated
 from skillapp.kinds.registry import KINDS
 from skillapp.spec.model import Effects
@@ -36,6 +36,15 @@ EFFECTS = {
     Effects.WRITE: gettext_lazy("Writes"),
 }
 
+_SOURCES = {
+    Source.API: pgettext_lazy("source of a call", "api"),
+    Source.MCP: pgettext_lazy("source of a call", "mcp"),
+    Source.PLAYGROUND: pgettext_lazy("source of a call", "playground"),
+    Source.WORKFLOW: pgettext_lazy("source of a call", "workflow"),
+    Source.TEST: pgettext_lazy("source of a call", "test"),
+    Source.IMPORT: pgettext_lazy("source of a call", "import"),
+}
+
 _NOTICE_ICONS = {"good": "circle-check", "warn": "triangle-alert", "bad": "circle-alert"} | {
     outcome: "circle-alert" for outcome in Outcome if outcome is not Outcome.OK
 }
@@ -57,6 +66,10 @@ def kind_label(kind: str) -> str:
 
 def effects_label(effects: str) -> str:
     return str(EFFECTS[Effects(effects)])
+
+
+def source_label(source: str) -> str:
+    return str(_SOURCES[Source(source)]) if source in list(Source) else source
 
 
 def change(now: Figure, before: Figure, better: str = "", rate: bool = False) -> str:
