@@ -9,6 +9,7 @@ from skillapp.config.settings import read_settings
 _PACKAGE = Path(__file__).resolve().parents[1]
 _DATA = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
 
+MANUAL = _DATA / "docs"
 SAMPLES = _DATA / "skills"
 STATIC = _DATA / "static"
 TEMPLATES = _DATA / "templates"

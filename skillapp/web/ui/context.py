@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
 from skillapp.catalog.second_person import SecondPersonRule
+from skillapp.web.ui.guides import guide_of
 from skillapp.web.ui.navigation import side_bar
 
 
@@ -37,5 +38,6 @@ def shell(request: HttpRequest) -> dict[str, Any]:
         "can_anywhere": rights_over(actor, ANYWHERE),
         "second_person": SecondPersonRule(actor) if actor else None,
         "side_bar": cache(partial(side_bar, request)),
+        "guide": guide_of(request.resolver_match),
         "theme": theme if theme in ("light", "dark") else "system",
     }

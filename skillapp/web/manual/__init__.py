@@ -1,0 +1,1 @@
+"""The manual, which the console serves itself so that it works offline."""
