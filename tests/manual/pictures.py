@@ -1,5 +1,6 @@
 """Takes the tutorial's pictures, in both languages, while following it: `python -m tests.manual.pictures`."""
 
+import io
 import os
 import shlex
 import sys
@@ -7,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import django
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from skillapp.config.paths import MANUAL
@@ -16,8 +18,8 @@ LOCALES = {"": "en-US", ".zh-CN": "zh-CN"}
 # After the step that begins so: the picture's name, its height, the page to open and the link to follow there.
 PICTURES = {
     "ask ": ("call", 720, "/calls/?outcome=fault", "main tr[data-href] a"),
-    "skill-console rollout status": ("release", 720, "/skills/get_price/release/", None),
-    "for n in": ("review", 600, "/review/?week=this", None),
+    "skill-console rollout status": ("release", 745, "/skills/get_price/release/", None),
+    "for n in": ("review", 610, "/review/?week=this", None),
 }
 
 
@@ -26,11 +28,13 @@ def photograph(page, url, link, height, file):
     if link:
         page.goto(page.locator(link).first.evaluate("link => link.href"))
     chromium.wait_for_charts(page)
-    page.screenshot(path=file, clip=page.locator("main").bounding_box() | {"height": height})
+    picture = Image.open(io.BytesIO(page.screenshot(clip=page.locator("main").bounding_box() | {"height": height})))
+    picture.convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(file, optimize=True)
 
 
 def main():
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    os.environ["LOGNAME"] = "you"  # the pages name whoever ran a command
     django.setup()
     from tests.console import PASSWORD
     from tests.manual.tutorial import following
@@ -51,7 +55,9 @@ def main():
             pages[""].wait_for_selector(".shell")
             chromium.sign_in(pages[".zh-CN"], reader.url, "admin", PASSWORD)
             for commands in reader.steps():
-                for name, height, path, link in (each for start, each in PICTURES.items() if commands.startswith(start)):
+                for name, height, path, link in (
+                    each for start, each in PICTURES.items() if commands.startswith(start)
+                ):
                     for suffix, page in pages.items():
                         file = MANUAL / "images" / "tutorial" / f"{name}{suffix}.png"
                         photograph(page, reader.url + path, link, height, file)
