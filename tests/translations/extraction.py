@@ -1,12 +1,15 @@
 """Finds every translatable message in the Python files and templates. Scripts get their words from templates."""
 
 import ast
+import inspect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from django.utils.translation.template import templatize
+
+from tests.translations.django_messages import BEGINNINGS
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,8 +57,14 @@ def in_template(source: str, name: str) -> Iterator[Use]:
         yield Use(f"{name}:{line}", call[1], **dict(given))
 
 
+def in_django() -> Iterator[Use]:
+    for module, beginnings in BEGINNINGS.items():
+        uses = in_python(inspect.getsource(module), module.__name__)
+        yield from (use for use in uses if use.singular.startswith(beginnings))
+
+
 def all_uses() -> list[Use]:
-    uses = []
+    uses = list(in_django())
     for pattern, find in (
         ("console/*.py", in_python),
         ("skillapp/**/*.py", in_python),

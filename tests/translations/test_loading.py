@@ -1,7 +1,10 @@
 import subprocess
 import sys
+from datetime import UTC, datetime
 
+from django.contrib.auth.password_validation import MinimumLengthValidator
 from django.utils import translation
+from django.utils.timesince import timesince
 
 from skillapp.config.message import Message, translated
 
@@ -9,7 +12,9 @@ from skillapp.config.message import Message, translated
 def test_chinese_comes_from_the_po_file_over_djangos_own_and_english_is_unchanged():
     with translation.override("zh-hans"):
         assert translation.gettext("Skills") == "技能"
-        assert translation.gettext("This field is required.") == "这个字段是必填项。"
+        assert translation.gettext("Enter a valid URL.") == "输入一个有效的 URL。"  # Django's own
+        assert timesince(datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 4, tzinfo=UTC)) == "3\xa0天"
+        assert MinimumLengthValidator().get_error_message() == "密码太短，至少需要 8 个字符。"
     assert translation.gettext("Skills") == "Skills"
 
 
