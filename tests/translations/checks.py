@@ -20,6 +20,7 @@ _KEPT = {
 }
 # Chinese engineers write these in English, so a translation may consist of them alone.
 _NAMES = {
+    "API",
     "HTTP",
     "ID",
     "JSON",

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.utils.text import Truncator
-from django.utils.translation import gettext
+from django.utils.translation import gettext, pgettext_lazy
 from django.utils.translation import gettext_lazy as _
 
 from skillapp.access.audit_queries import entries_of_skill
@@ -32,7 +32,7 @@ _WORDS = {
     "profile.expect": (_("Rule on results expected"), ""),
     "profile.undo": (_("Decision on a rule undone"), ""),
     "version.approve": (_("Secrets approved for"), ""),
-    "version.decline": (_("Declined"), "warn"),
+    "version.decline": (pgettext_lazy("version", "Declined"), "warn"),
     "call.approve": (_("A call approved on"), "good"),
     "call.deny": (_("A call denied on"), "warn"),
     "call.store": (_("A call stored on"), ""),

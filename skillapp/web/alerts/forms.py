@@ -7,6 +7,7 @@ from django import forms
 from django.conf import settings
 from django.core.validators import RegexValidator
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 from pydantic import ValidationError
 
 from skillapp.models.alerts import Channel
@@ -149,8 +150,8 @@ class ChannelForm(_TermsForm):
     url = _LineField(
         label=_("Address"), widget=forms.TextInput({"autocomplete": "off", "inputmode": "url", "data-secret": True})
     )
-    recipients = NamesField(label=_("To"), help_text=_("Email addresses, separated by commas."))
-    sender = _LineField(label=_("From"))
+    recipients = NamesField(label=pgettext_lazy("email", "To"), help_text=_("Email addresses, separated by commas."))
+    sender = _LineField(label=pgettext_lazy("email", "From"))
     host = _LineField(label=_("Mail server"))
     security = forms.ChoiceField(
         label=_("Encryption"), choices=[("starttls", "STARTTLS"), ("tls", "TLS"), ("none", _("None"))]

@@ -91,7 +91,7 @@ SIDE_BAR = (
     Group(
         _("Observe"),
         (
-            Entry("calls", _("Calls"), "scroll-text", "c"),
+            Entry("calls", pgettext_lazy("the log", "Calls"), "scroll-text", "c"),
             Entry("review", _("Weekly review"), "clipboard-check", "w"),
             Entry("alerts", _("Alerts"), "bell", "a"),
             Entry("chains", _("Chains"), "workflow"),
