@@ -8,11 +8,14 @@ from pathlib import Path
 
 from skillapp.spec.model import Example, SkillSpec
 
-SETS = ("toole", "toole_examples", "bfcl_live", "seal", "ace_zh")
+SETS = ("toole", "toole_examples", "bfcl_live", "seal", "ace_zh", "bfcl_live_zh")
 
 
 def read(shared, name, file):
-    with (Path(shared) / "routing" / name / f"{file}.jsonl").open(encoding="utf-8") as lines:
+    """`bfcl_live_zh` is the catalog of `bfcl_live`, with the model-translated requests kept beside this file."""
+    own = Path(__file__).parent / name / f"{file}.jsonl"
+    path = own if own.exists() else Path(shared) / "routing" / name.replace("live_zh", "live") / own.name
+    with path.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
