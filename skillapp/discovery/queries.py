@@ -5,7 +5,7 @@ These block while the index catches up with the snapshot, so async code runs the
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,13 +13,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary, ref
 
 from skillapp.access.actor import SYSTEM, Actor, Right
-from skillapp.access.authorization import authorize
+from skillapp.access.authorization import allowed, authorize
 from skillapp.catalog.snapshot import ServedVersion, Snapshot, skill_not_found
+from skillapp.config import paths
 from skillapp.discovery.agent_skills import Package, read_package
 from skillapp.discovery.context.builder import DEFAULT_BUDGET, Context, build_context
 from skillapp.discovery.context.selection import BEST_MATCHES, LIST_ALL_UP_TO, Offer, keep, select
 from skillapp.discovery.listing import Asker, Listing, canaries_of, list_skills
 from skillapp.discovery.providers.formats import get_format
+from skillapp.discovery.search.language_gap import ChineseMisses, LanguageGap
+from skillapp.discovery.search.live_learning import BySkill, LiveLearning
 from skillapp.discovery.search.matches import Match
 
 # These load numpy, which a server that is never searched does without.
@@ -49,7 +52,8 @@ class Discovery:
         self._threads = ThreadPoolExecutor(4, thread_name_prefix="search")
         self._index: LiveIndex | None = None
         self._making_index = threading.Lock()
-        self._confirmed_requests: Mapping[str, Sequence[str]] = {}
+        self._learning = LiveLearning(paths.cache())
+        self._chinese_misses = ChineseMisses(paths.cache())
         # Over thousands of skills, listing them takes longer than the search itself.
         self._listing = lru_cache(maxsize=16)(list_skills)
         self._packages: WeakKeyDictionary[ServedVersion, Package] = WeakKeyDictionary()
@@ -75,10 +79,13 @@ class Discovery:
     def close(self) -> None:
         self._threads.shutdown(wait=False)
 
-    def use_confirmed_requests(self, requests: Mapping[str, Sequence[str]]) -> None:
-        """`requests` maps a skill to the requests that users confirmed it for, newest first."""
-        if requests != self._confirmed_requests:
-            self._confirmed_requests = dict(requests)
+    def use_confirmed_requests(self, confirmed: BySkill, rejected: BySkill | None = None) -> None:
+        """Each maps a skill to requests, newest first: those that it was marked right for, and wrong for."""
+        self._learning.use_marks(confirmed, rejected or {})
+
+    def learn(self, snapshot: Snapshot) -> None:
+        """Learns from the calls that were logged since the last time, and forgets those that are gone."""
+        self._learning.read_log(snapshot, self._index.semantic if self._index else None)
 
     def listed(self, snapshot: Snapshot, asker: Asker) -> Listing:
         """Lists every skill that is on, in service and within the asker's scope, with the steps that it needs."""
@@ -106,6 +113,13 @@ class Discovery:
         if routing.index not in self._surveys:
             self._surveys[routing.index] = Survey(routing)
         return self._surveys[routing.index]
+
+    def language_gap(self, routing: "Routing", actor: Actor) -> LanguageGap | None:
+        if routing.index.semantic and routing.index.semantic.reads_chinese:
+            return None
+        logged = self._learning.logged.requests if self._learning.logged else ()
+        specs = (document.spec for document in routing.documents.values())
+        return self._chinese_misses.gap(specs, logged, lambda name: allowed(actor, Right.VIEW, name))
 
     def search_skills(
         self,
@@ -173,8 +187,11 @@ class Discovery:
         if not query.strip():
             return []
         indexed = self.index.for_snapshot(snapshot)
-        boosts = self.index.boosts(query, self._confirmed_requests)
-        return indexed.index.search(query, limit, allowed=indexed.mask(listing), boosts=boosts, explain=explain)
+        boosts, learned = self._learning.for_request(query)
+        mask = indexed.mask(listing)
+        matches = indexed.index.search(query, limit, allowed=mask, boosts=boosts, learned=learned, explain=explain)
+        self._chinese_misses.note(query, matches)
+        return matches
 
     def _offers(
         self,

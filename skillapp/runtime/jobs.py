@@ -36,6 +36,7 @@ def _late_calls(_: Runtime) -> LateCalls:
 
 JOBS = [
     TimedJob("feedback", 5, lambda runtime: runtime.feedback.refresh(), leased=False),
+    TimedJob("search-learning", 5, lambda runtime: runtime.discovery.learn(runtime.snapshot), leased=False),
     TimedJob("agent-retention", 60, lambda _: delete_expired_dispatches()),
     TimedJob("alerts", 15, lambda _: check_rules()),
     TimedJob("deliveries", 1, lambda _: deliver_due()),

@@ -118,6 +118,7 @@ def _add_calls(console, api, model):
     dispatch = _ok(agent.post("/dispatch", json={"message": "Refund marked0message", "session_id": "marked0session"}))
     _ok(api.post(f"/dispatches/{dispatch['dispatch_id']}/feedback", json={"right_skill": "refund"}))
     console.run_job("feedback")
+    console.run_job("search-learning")
     runs = [run["id"] for run in _ok(api.get("/runs"))["items"]]
     return {
         "file_id": [_ok(api.get(f"/calls/{calls[-1]}"))["result"]["url"].split("/files/")[1].split("/")[0]],

@@ -3,9 +3,12 @@
 import json
 import re
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
+from skillapp.discovery.search.embedders import OnnxEmbedder
+from skillapp.discovery.search.semantic import SemanticSearch, VectorCache
 from skillapp.spec.model import Example, SkillSpec
 
 SETS = ("toole", "toole_examples", "bfcl_live", "seal", "ace_zh", "bfcl_live_zh")
@@ -22,6 +25,27 @@ def read(shared, name, file):
 def as_spec(tool):
     examples = tuple(Example(user=text) for text in tool["examples"])
     return SkillSpec(**{**tool, "examples": examples}, kind="python")
+
+
+class CachedEmbedder:
+    """Keeps the requests' vectors on disk too, which the console does not, so that a second run is quick."""
+
+    def __init__(self, model, folder):
+        self._model, self.cache = OnnxEmbedder(model), VectorCache(folder)
+        self.identity = self._model.identity
+
+    def embed(self, texts):
+        return self.cache.embed(self._model, texts)
+
+
+def add_model_options(parser):
+    parser.add_argument("--model", help="an ONNX embedding model, such as Xenova/all-MiniLM-L6-v2")
+    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "skill-console-bench")
+
+
+def semantic_search(options, index):
+    embedder = CachedEmbedder(options.model, options.cache)
+    return SemanticSearch(embedder, embedder.cache, index.documents)
 
 
 def timed(search, queries):

@@ -1,17 +1,23 @@
 """Recall at 1, 10, 30 and 50 on each routing set, beside FastMCP's search and plain bm25s.
 
 The weights were chosen on the even-numbered queries (counting from 0), so the odd half is the fair test.
+`bfcl_live_zh` is model-translated: see its README, and export_onnx.py for a multilingual model.
 """
 
 import argparse
-import tempfile
-from pathlib import Path
 from statistics import mean
 
-from skillapp.discovery.search.embedders import OnnxEmbedder
 from skillapp.discovery.search.index import SearchIndex
-from skillapp.discovery.search.semantic import SemanticSearch, VectorCache
-from tests.bench.routing_sets import SETS, as_spec, read, run_bm25s, run_fastmcp, run_ours
+from tests.bench.routing_sets import (
+    SETS,
+    add_model_options,
+    as_spec,
+    read,
+    run_bm25s,
+    run_fastmcp,
+    run_ours,
+    semantic_search,
+)
 
 DEPTHS = (1, 10, 30, 50)
 
@@ -31,7 +37,7 @@ def searches(options, tools, queries):
     yield "bm25s", run_bm25s(tools, queries, max(DEPTHS))
     yield "Skill Console", run_ours(index, queries, max(DEPTHS))
     if options.model:
-        index.semantic = SemanticSearch(OnnxEmbedder(options.model), VectorCache(options.cache), index.documents)
+        index.semantic = semantic_search(options, index)
         yield "with `semantic`", run_ours(index, queries, max(DEPTHS))
 
 
@@ -41,8 +47,7 @@ def main():
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--queries", type=int, help="use only the first so many of each set")
     parser.add_argument("--fastmcp", help="a Python that has FastMCP installed")
-    parser.add_argument("--model", help="an ONNX embedding model, such as Xenova/all-MiniLM-L6-v2")
-    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "skill-console-bench")
+    add_model_options(parser)
     options = parser.parse_args()
     print("| Set | Search | 1 | 10 | 30 | 50 | 10, tuning half | 10, other half |\n" + "|---" * 8 + "|")
     for name in options.sets:

@@ -1,11 +1,15 @@
+import sqlite3
 import threading
+from contextlib import closing
 
+import numpy as np
 import pytest
 
 from skillapp.discovery.search import live_index as live
-from skillapp.discovery.search.embedders import OnnxEmbedder
+from skillapp.discovery.search.documents import SearchDocument
+from skillapp.discovery.search.embedders import OnnxEmbedder, unit
 from skillapp.discovery.search.index import SearchIndex
-from skillapp.discovery.search.semantic import SemanticSearch, VectorCache
+from skillapp.discovery.search.semantic import _PARAPHRASES, SemanticSearch, VectorCache
 from skillapp.errors import Unavailable
 from tests.console import needs
 from tests.discovery.catalogs import SKILLS, served, snapshot_of, spec
@@ -87,6 +91,45 @@ def test_keywords_answer_while_the_catalog_is_being_embedded(model, monkeypatch)
     assert index.for_snapshot(snapshot_of(*SKILLS)).index.search("forecast")[0].similarity is None
     model.free.set()
     index._embedding.join()
+
+
+def test_logged_requests_are_embedded_in_the_background_and_never_stored(model, console, tmp_path):
+    for name in ("alpha", "beta", "gamma"):
+        console.publish(name)
+    console.call("gamma", query="hire a jet")
+    api = console.api()
+
+    def best():
+        return api.post("/search", json={"query": "flight"}).json()["items"][0]["name"]
+
+    assert best() == "alpha"
+    assert "hire a jet" not in model.read
+    with closing(sqlite3.connect(next(tmp_path.rglob("embeddings.sqlite3")))) as cache:
+        before = cache.execute("SELECT COUNT(*) FROM vectors").fetchone()
+        console.run_job("search-learning")
+        console.run_job("search-learning")
+        assert cache.execute("SELECT COUNT(*) FROM vectors").fetchone() == before
+    assert best() == "gamma"
+    assert model.read.count("hire a jet") == 1
+
+
+class Bilingual:
+    """Matches the Chinese paraphrases, and knows that 伞 is an umbrella, but only as a word alone."""
+
+    identity = "bilingual"
+
+    def embed(self, texts):
+        topics = [*_PARAPHRASES, ("伞", "umbrella")]
+        return unit(np.array([[0.1, *(text in topic for topic in topics)] for text in texts], np.float32))
+
+
+def test_a_chinese_request_is_searched_for_by_the_nearest_english_words(tmp_path):
+    index = SearchIndex.of([*SKILLS, spec("lend", "Lends an umbrella.")])
+    assert index.search("伞") == []
+    index.semantic = SemanticSearch(Bilingual(), VectorCache(tmp_path), index.documents)
+    assert index.search("伞")[0].name == "lend"
+    assert "lend" not in [match.name for match in index.search("伞", allowed=[True] * 4 + [False])]
+    assert index.search("伞", drafts=[SearchDocument.of(spec("lend", "Sells an umbrella."))])[0].name == "lend"
 
 
 def test_folder_without_a_model_is_named(tmp_path):

@@ -32,7 +32,12 @@ class Confirmed:
         self._totals = [self._weigh(own) for _, own in paced(confirmed)]
 
     def boosts(self, query: str) -> dict[str, float]:
-        """Boosts each skill by its closest confirmed request alone, so that many weak ones do not add up."""
+        return boosts_from(self.likenesses(query))
+
+    def likenesses(self, query: str) -> dict[str, float]:
+        """Rates each skill from 0 to 1 by its closest request alone, so that many weak ones do not add up."""
+        if not self._names:
+            return {}
         asked, shared, likenesses = stems(query), defaultdict[int, float](float), dict[str, float]()
         for stem in asked:
             for place in self._holders.get(stem, ()):
@@ -41,8 +46,12 @@ class Confirmed:
         for place, weight in shared.items():
             name = self._names[place]
             likenesses[name] = max(likenesses.get(name, 0), weight / math.sqrt(total * self._totals[place]))
-        closest = max([_CLEAR_LIKENESS, *likenesses.values()])
-        return {name: MOST_BOOST * likeness / closest for name, likeness in likenesses.items()}
+        return likenesses
 
     def _weigh(self, held: Iterable[int]) -> float:
         return sum(self._weights.get(stem, self._rarest) for stem in held)
+
+
+def boosts_from(likenesses: Mapping[str, float]) -> dict[str, float]:
+    closest = max([_CLEAR_LIKENESS, *likenesses.values()])
+    return {name: MOST_BOOST * likeness / closest for name, likeness in likenesses.items()}

@@ -2,20 +2,42 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skillapp.discovery.pacing import paced
 from skillapp.discovery.search.documents import FIELDS, SearchDocument
 from skillapp.discovery.search.keywords import Hits, Mask, Postings, Scores
+from skillapp.discovery.search.learned import Learned
 from skillapp.discovery.search.matches import Match, Reason
-from skillapp.discovery.search.semantic import SemanticSearch
-from skillapp.discovery.search.tokenizer import QUERY_CHARACTERS, sentences, stems, terms
+from skillapp.discovery.search.semantic import Comparison, SemanticSearch
+from skillapp.discovery.search.tokenizer import CJK, QUERY_CHARACTERS, sentences, stems, terms
 from skillapp.spec.model import SkillSpec, name_key
 
 _MOST_SENTENCES = 12
 _SENTENCE_SHARE = 0.5
-_SEMANTIC_SHARE = 0.7
+_SEMANTIC_SHARE, _SEMANTIC_SHARE_ACROSS_LANGUAGES = 0.7, 0.8
+# The log's say in a ranking, by the share of the request's words that the best match holds in its own text.
+_LOG_SHARE_BY_COVERAGE = ((0.4, 0.7), (1.0, 0.25))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Each matrix has a row for each part of the request, and a column for each document."""
+
+    keywords: Scores
+    similarities: Scores | None
+    running: Mask
+    semantic_share: float = _SEMANTIC_SHARE
+
+    def scores(self) -> Scores:
+        if self.similarities is None:
+            return _over_sentences(self.keywords)
+        meaning, words = _standard(self.similarities, self.running), _standard(self.keywords, self.running)
+        blend = self.semantic_share * meaning + (1 - self.semantic_share) * words
+        # Shifted by two deviations, so that a below-average skill still ranks in a catalog of three.
+        return _over_sentences(np.where(self.running, np.maximum(blend + 2, 0), 0))
 
 
 class SearchIndex:
@@ -45,9 +67,13 @@ class SearchIndex:
         allowed: Mask | Sequence[bool] | None = None,
         drafts: Sequence[SearchDocument] = (),
         boosts: Mapping[str, float] | None = None,
+        learned: Learned | None = None,
         explain: bool = False,
     ) -> list[Match]:
-        """Returns the best matches first. Each draft is ranked in place of the indexed skill of its name, if any."""
+        """Returns the best matches first. Each draft is ranked in place of the indexed skill of its name, if any.
+
+        Drafts are judged on their own words, so `learned` does not go with them.
+        """
         query = query[:QUERY_CHARACTERS].strip()
         mask = np.ones(len(self.documents), np.bool_) if allowed is None else np.array(allowed, np.bool_)
         for draft in drafts:
@@ -58,12 +84,25 @@ class SearchIndex:
         parts = _parts(query)
         hits = [self._postings.hits(part, mask, [draft.bag for draft in drafts]) for part in parts]
         keywords = np.array([part.scores() for part in hits])
-        similarities = self.semantic.similarities(parts, drafts) if self.semantic else None
-        scores = _over_sentences(keywords if similarities is None else _blend(keywords, similarities, running))
+        compared = self.semantic.compare(parts, drafts) if self.semantic else None
+        similarities = compared.similarities if compared else None
+        evidence = _Evidence(keywords, similarities, running)
+        if compared and self.semantic and (english := self.semantic.english) and CJK.search(query):
+            translated = np.array([english.points(each, self._postings, mask, drafts) for each in compared.asked])
+            across = english.in_english[mask].mean() if mask.any() else 0
+            share = float(np.interp(across, (0, 1), (_SEMANTIC_SHARE, _SEMANTIC_SHARE_ACROSS_LANGUAGES)))
+            evidence = _Evidence(keywords + translated, similarities, running, share)
+        coverage = hits[0].share_held(stems(query))
+        own = evidence.scores()
+        scores = own.copy()
+        if learned and not drafts:
+            # The log settles what the skills' own words leave open, and cannot bury a clear match.
+            say = np.interp(coverage[own.argmax()], *_LOG_SHARE_BY_COVERAGE)
+            scores += say * (self._with_log(evidence, learned, parts, hits, compared).scores() - own)
+        gains = np.maximum(scores - own, 0)
         for name, lift in [*(boosts or {}).items(), (query, 1.0)]:
             scores[self._places_of(name)] += lift
         scores[~running] = 0
-        coverage = hits[0].share_held(stems(query))
         matches = []
         for place in _best(scores, limit):
             document = self.documents[place] if place < len(mask) else drafts[place - len(mask)]
@@ -74,10 +113,26 @@ class SearchIndex:
                     coverage=float(coverage[place]),
                     similarity=None if similarities is None else float(similarities[0, place]),
                     boost=(boosts or {}).get(document.spec.name, 0.0),
+                    learned=round(float(gains[place]), 4),
                     reasons=_reasons(hits[0], place, document) if explain else (),
                 )
             )
         return matches
+
+    def _with_log(
+        self, own: _Evidence, learned: Learned, parts: list[str], hits: list[Hits], compared: Comparison | None
+    ) -> _Evidence:
+        requests, rows = learned.requests, learned.requests.rows_of(self, self.documents)
+        trust = np.full(len(rows), 1 - learned.others_overruled)
+        for name, overruled in learned.overruled.items():
+            trust[self._places_of(name)] = 1 - overruled
+        logged = np.array([requests.points(*part, rows, own.running) for part in zip(parts, hits, strict=True)])
+        # A skill's own words stand in for the requests that it lacks, or the much used would bury a new one.
+        keywords = own.keywords + np.maximum(own.keywords, trust * logged)
+        if compared is None:
+            return replace(own, keywords=keywords)
+        closer = requests.closeness(compared.asked, compared.similarities, rows, own.running)
+        return replace(own, keywords=keywords, similarities=compared.similarities + trust * closer)
 
     def _places_of(self, name: str) -> list[int]:
         return list(self._places.get(name_key(name), ()))
@@ -101,12 +156,6 @@ def _over_sentences(parts: Scores) -> Scores:
     # The best match of a sentence that matches little, such as a greeting, counts for a little less.
     by_sentence = (relative[1:] * (best[1:] / best[1:].max()) ** 0.15).max(axis=0)
     return (1 - _SENTENCE_SHARE) * relative[0] + _SENTENCE_SHARE * by_sentence
-
-
-def _blend(keywords: Scores, similarities: Scores, running: Mask) -> Scores:
-    blend = _SEMANTIC_SHARE * _standard(similarities, running) + (1 - _SEMANTIC_SHARE) * _standard(keywords, running)
-    # Shifted by two deviations, so that a below-average skill still ranks in a catalog of three.
-    return np.where(running, np.maximum(blend + 2, 0), 0)
 
 
 def _standard(scores: Scores, running: Mask) -> Scores:

@@ -72,6 +72,10 @@ class Postings:
         pieces = [piece for piece, _ in weighted.values()]
         return Hits(terms, pieces, term, document, worth[term] * strength, len(allowed) + len(drafts))
 
+    def held(self, terms: NDArray[np.int64], allowed: Mask) -> Mask:
+        """Returns which of the terms an allowed document holds."""
+        return np.bincount(self._look_up(terms, allowed)[0], minlength=len(terms)) > 0
+
     def _look_up(
         self, terms: NDArray[np.int64], allowed: Mask
     ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:

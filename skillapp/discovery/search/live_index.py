@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +12,6 @@ from skillapp.config import paths
 from skillapp.config.settings import read_settings
 from skillapp.discovery.listing import Listing
 from skillapp.discovery.pacing import paced
-from skillapp.discovery.search.confirmed import Confirmed
 from skillapp.discovery.search.documents import SearchDocument
 from skillapp.discovery.search.embedders import Embedder, configured_embedder
 from skillapp.discovery.search.index import SearchIndex
@@ -53,10 +51,9 @@ class LiveIndex:
         self._snapshots: WeakKeyDictionary[Snapshot, IndexSnapshot] = WeakKeyDictionary()
         self._building = threading.Lock()
         self._embedder: Embedder | None = None
-        self._semantic: SemanticSearch | None = None
+        self.semantic: SemanticSearch | None = None
         self._embedding: threading.Thread | None = None
         self._failed_at = float("-inf")
-        self._confirmed: tuple[Mapping[str, Sequence[str]], Confirmed] = ({}, Confirmed({}))
 
     def for_snapshot(self, snapshot: Snapshot) -> IndexSnapshot:
         """Blocks until the keyword index is that of `snapshot`. Only searches wait here; calls never do."""
@@ -77,15 +74,6 @@ class LiveIndex:
         self._last_built = IndexSnapshot(documents, self._last_built.index)
         return self._last_built
 
-    def boosts(self, query: str, requests: Mapping[str, Sequence[str]]) -> dict[str, float]:
-        if not requests:
-            return {}
-        source, confirmed = self._confirmed
-        if source is not requests:
-            confirmed = Confirmed(requests)
-            self._confirmed = requests, confirmed
-        return confirmed.boosts(query)
-
     def _start_embedding(self, index: SearchIndex) -> None:
         """A few new skills are waited for. A whole catalog is not: keywords answer alone until it is embedded."""
         busy = self._embedding is not None and self._embedding.is_alive()
@@ -99,7 +87,7 @@ class LiveIndex:
         try:
             self._embedder = self._embedder or configured_embedder()
             cache = VectorCache(paths.cache())
-            index.semantic = self._semantic = SemanticSearch(self._embedder, cache, index.documents, self._semantic)
+            index.semantic = self.semantic = SemanticSearch(self._embedder, cache, index.documents, self.semantic)
             self.model_problem = ""
         except Unavailable as failure:
             logger.warning("Searching by keywords alone. %s", failure)

@@ -27,6 +27,8 @@ class Match:
     similarity: float | None = None
     """The cosine of the embeddings, when a model took part."""
     boost: float = 0
+    learned: float = 0
+    """How much of `score` is owed to the requests of successful calls."""
     reasons: tuple[Reason, ...] = ()
 
     @property

@@ -6,12 +6,15 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from skillapp.config.message import Message
 from skillapp.discovery.pacing import paced
+from skillapp.discovery.search.cross_language import EnglishWords, parameters_passage
 from skillapp.discovery.search.documents import SearchDocument
 from skillapp.discovery.search.embedders import Embedder, Vectors, unit
 from skillapp.discovery.search.keywords import Scores
@@ -71,6 +74,14 @@ _PARAPHRASES = (
 )
 
 
+@dataclass(frozen=True)
+class Comparison:
+    asked: Vectors
+    """A vector for each part of the request."""
+    similarities: Scores
+    """A matrix of parts by documents."""
+
+
 class SemanticSearch:
     def __init__(
         self,
@@ -83,13 +94,14 @@ class SemanticSearch:
         self._embedder = embedder
         self._cache = cache
         self._resting_until = 0.0
-        self._reads_chinese = self._matches_paraphrases()
+        self.reads_chinese = self._matches_paraphrases()
         self._places: dict[SearchDocument, int] = {document: place for place, document in paced(enumerate(documents))}
         self._vectors: Vectors = self._vectors_of(documents, earlier)
+        self.english = EnglishWords(documents, partial(cache.embed, embedder)) if self.reads_chinese else None
 
-    def similarities(self, parts: Sequence[str], drafts: Sequence[SearchDocument] = ()) -> Scores | None:
-        """Returns a matrix of parts by documents, or None if the model cannot help. `parts[0]` is the whole request."""
-        if time.monotonic() < self._resting_until or (is_mostly_cjk(parts[0]) and not self._reads_chinese):
+    def compare(self, parts: Sequence[str], drafts: Sequence[SearchDocument] = ()) -> Comparison | None:
+        """Returns None if the model cannot help. `parts[0]` is the whole request."""
+        if time.monotonic() < self._resting_until or (is_mostly_cjk(parts[0]) and not self.reads_chinese):
             return None
         try:
             # Requests are users' words, so they stay out of the cache on disk.
@@ -99,7 +111,13 @@ class SemanticSearch:
             logger.warning("Searching by keywords alone for %d s. %s", REST_SECONDS, failure)
             self._resting_until = time.monotonic() + REST_SECONDS
             return None
-        return np.hstack([requests @ group.T for group in groups if len(group)]).astype(np.float64)
+        return Comparison(requests, np.hstack([requests @ each.T for each in groups if len(each)]).astype(np.float64))
+
+    def vectors_of_requests(self, texts: Sequence[str]) -> dict[str, Vectors]:
+        """Embeds logged requests, which stay out of the cache on disk too. Raises `Unavailable` if the model fails."""
+        texts = sorted(texts, key=len)
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        return {text: row for batch in batches for text, row in zip(batch, self._embedder.embed(batch), strict=True)}
 
     def _vectors_of(self, documents: Sequence[SearchDocument], earlier: "SemanticSearch | None") -> Vectors:
         """Embeds in batches, since all the passages of a large catalog would take hundreds of megabytes."""
@@ -111,14 +129,17 @@ class SemanticSearch:
         return np.array([rows[document] for document in paced(documents)], np.float32)
 
     def _embed(self, documents: Sequence[SearchDocument]) -> Vectors:
-        """A skill is its description and the mean of its examples, in equal parts."""
-        passages = [document.passages for document in paced(documents)]
-        vectors = self._cache.embed(self._embedder, [text for texts in passages for text in texts])
-        rows, start = [], 0
-        for texts in paced(passages):
-            examples = vectors[start + 1 : start + len(texts)]
-            rows.append(vectors[start] + examples.mean(axis=0) if len(examples) else vectors[start])
-            start += len(texts)
+        """A skill is its description, its examples and, for a multilingual model, its parameters, in equal parts."""
+        parts = [
+            (each.passages[:1], each.passages[1:], parameters_passage(each) if self.reads_chinese else [])
+            for each in paced(documents)
+        ]
+        texts = [text for skill in parts for part in skill for text in part]
+        vector_of = dict(zip(texts, self._cache.embed(self._embedder, texts), strict=True))
+        rows = [
+            np.sum([np.mean([vector_of[text] for text in part], axis=0) for part in skill if part], axis=0)
+            for skill in paced(parts)
+        ]
         return unit(np.array(rows))
 
     def _matches_paraphrases(self) -> bool:

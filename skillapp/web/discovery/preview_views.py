@@ -26,6 +26,7 @@ from skillapp.discovery.context.manifest import as_json, estimate_tokens
 from skillapp.discovery.context.selection import BEST_MATCHES, Offer
 from skillapp.discovery.listing import Asker
 from skillapp.discovery.providers.formats import FORMATS
+from skillapp.discovery.search.language_gap import has_chinese, is_chinese_miss
 from skillapp.discovery.search.matches import Match
 from skillapp.errors import Conflict
 from skillapp.runtime.current import current_runtime
@@ -136,6 +137,7 @@ def _preview(snapshot: Snapshot, asker: Asker, given: dict[str, Any]) -> dict[st
         "over_budget": over_budget,
         "unseen_group": given["group"] if not group else "",
         "unmatched": bool(query and not found),
+        "language_gap": is_chinese_miss(query, found) and not all(map(has_chinese, listing.specs.values())),
         "model_problem": discovery.index.model_problem if query else "",
     }
 

@@ -47,7 +47,8 @@ def routing(request: PageRequest) -> HttpResponse:
     waiting = waiting_versions().filter(skill__retired=False).select_related("skill").defer("spec_json")
     waiting = waiting.filter(skills_allowed(request.actor, Right.VIEW, "skill__name"))
     context = {"page": pairs, "rows": rows, "survey": survey, "waiting": waiting.order_by("-pk")[:10]}
-    return render(request, "discovery/routing.html", context)
+    gap = runtime.discovery.language_gap(current, request.actor)
+    return render(request, "discovery/routing.html", context | {"gap": gap})
 
 
 @page(Right.VIEW, anywhere=True)
