@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import BigIntegerField, Case, F, Func, Max, Min, Q, QuerySet, Sum, TextField, Value, When
-from django.db.models.functions import Cast, Least, Substr
+from django.db.models.functions import Cast, Substr
 from django.db.models.lookups import GreaterThan
 from pydantic import BaseModel, Field
 
@@ -75,11 +75,19 @@ def _count_more(newest: int) -> bool:
     hours = _by_hour(Call.objects.filter(seq__gt=counted, seq__lte=last))
     with short_turn():
         if PayloadCount.objects.filter(counted_to=counted).update(counted_to=last):
-            for hour in hours:
-                added = {"bytes": F("bytes") + hour.bytes, "kept_from": Least("kept_from", Value(hour.kept_from))}
-                if not PayloadHour.objects.filter(start=hour.start).update(**added):
-                    hour.save(force_insert=True)
+            _add(hours)
     return True
+
+
+def _add(hours: list[PayloadHour]) -> None:
+    """Imported history may span hundreds of hours, and a query for each would hold the lock for too long."""
+    known = PayloadHour.objects.in_bulk([hour.start for hour in hours])
+    for hour in hours:
+        if before := known.get(hour.start):
+            hour.bytes, hour.kept_from = hour.bytes + before.bytes, min(hour.kept_from, before.kept_from)
+    PayloadHour.objects.bulk_create(
+        hours, update_conflicts=True, unique_fields=["start"], update_fields=["bytes", "kept_from"]
+    )
 
 
 def _by_hour(calls: QuerySet[Call]) -> list[PayloadHour]:
@@ -163,5 +171,5 @@ class _Bytes(Func):
     template = "COALESCE(OCTET_LENGTH(%(expressions)s), 0)"
     output_field = BigIntegerField()
 
-    def as_sqlite(self, *given: Any, **extra: Any) -> Any:
-        return self.as_sql(*given, template="COALESCE(LENGTH(CAST(%(expressions)s AS BLOB)), 0)", **extra)
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="COALESCE(LENGTH(CAST(%(expressions)s AS BLOB)), 0)", **extra)
