@@ -1,6 +1,7 @@
 """A release's time in shadow: what may be shadowed, the stored pairs, the report, and leaving."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from django.db import transaction
@@ -25,6 +26,7 @@ from skillapp.results.shortening import is_whole
 
 _WITH_VALUES = 20
 _NAMED_IN_REASON = 5
+_ExampleCalls = Callable[[tuple[str, str] | None], list[Call]]
 
 
 def require_read_only(stable: Version, canary: Version) -> None:
@@ -75,7 +77,7 @@ def grounds_in_shadow(rollout: Rollout) -> tuple[str, list[ResultChange]] | None
     for field in fields:
         shown, message = _example(field, calls), what_differs(field)
         if shown.get("stable") and field.path != OUTCOME:
-            before, after = ([calls[shown[side]].result] for side in ("stable_call", "canary_call"))
+            before, after = ([call.result] for call in calls(field.example))
             message = Message("{change}.", change=describe_change(field.path, before, after))
         changes.append(ResultChange(kind=DIFFERS, path=field.path, message=message, **shown))
     others = comma_list(f"`{field.path}`" for field in fields[1:_NAMED_IN_REASON] if field.path)
@@ -116,16 +118,24 @@ def shadow_report(rollout: Rollout) -> ShadowReport | None:
     return ShadowReport(pairs=evidence.pairs, pairs_wanted=wanted, repeats=evidence.repeats, fields=rows)
 
 
-def _example_calls(fields: list[FieldEvidence]) -> dict[str, Call]:
-    ids = {call_id for field in fields[:_WITH_VALUES] for call_id in field.example or ()}
-    return Call.objects.only("id", "outcome", "error_code", "result").in_bulk(ids, field_name="id")
+def _example_calls(fields: list[FieldEvidence]) -> _ExampleCalls:
+    """Reads the live call and the shadow of an example, one pair at a time, since results may be large."""
+    wanted = {field.example for field in fields[:_WITH_VALUES]}
+
+    @lru_cache(maxsize=1)
+    def read(example: tuple[str, str] | None) -> list[Call]:
+        ids = example if example and example in wanted else ()
+        found = Call.objects.only("id", "outcome", "error_code", "result").in_bulk(ids, field_name="id")
+        return [found[call_id] for call_id in ids if call_id in found]
+
+    return read
 
 
-def _example(field: FieldEvidence, calls: Mapping[str, Call]) -> dict[str, Any]:
+def _example(field: FieldEvidence, calls: _ExampleCalls) -> dict[str, Any]:
     """Returns the two calls' ids and their values at the field, as far as the log has them."""
-    if not (field.example and all(call_id in calls for call_id in field.example)):
+    if len(pair := calls(field.example)) < 2:
         return {}
-    live, shadow = (calls[call_id] for call_id in field.example)
+    live, shadow = pair
     before: Iterable[Any]
     after: Iterable[Any]
     if field.path == OUTCOME:

@@ -5,6 +5,7 @@ import pytest
 
 from skillapp.calls import shadowing
 from skillapp.catalog.skill_settings import configure_skill
+from skillapp.config.settings import DEFAULTS
 from skillapp.models.calls import Call
 from skillapp.models.releases import Rollout
 from tests.console import ADMIN, ECHO, eventually, served
@@ -82,6 +83,18 @@ def test_prices_three_percent_off_are_held_with_no_user_served_and_resuming_acce
     assert (left["shadow"], left["paused"], left["percent"]) == (False, False, 25)
     assert statuses(left)["items[].price"] == "accepted"
     assert console.call(user_id="user-1")["version"] == "1.1.0"
+
+
+def test_results_that_the_log_shortens_are_still_compared_whole(console):
+    large = f'"notes": "n" * {DEFAULTS.max_logged_bytes}'
+    publish(console, prices(1.03, large), prices(more=large))
+    start(**QUICK)
+    traffic(console, 20)
+    held = shown(console)
+    assert (held["held"], statuses(held)["items[].price"]) == (True, "differs")
+    [change] = held["changes"]
+    assert (change["stable"], change["canary"], bool(change["canary_call"])) == ([], [], True)
+    assert console.pages().get(f"/releases/{held['id']}/").status_code == 200
 
 
 @pytest.mark.parametrize(

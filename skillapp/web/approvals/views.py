@@ -20,6 +20,7 @@ from skillapp.errors import Conflict, Malformed, NotFound
 from skillapp.models.catalog import Skill
 from skillapp.web.ui.forms import saving
 from skillapp.web.ui.guard import PageRequest, page
+from skillapp.web.ui.markup import json_text
 
 PAGE_SIZE = 25
 _DECISIONS = {
@@ -46,8 +47,14 @@ def approvals(request: PageRequest) -> HttpResponse:
     pending = inbox.awaiting_approval(request.actor, skill)
     # Only ids are sorted and skipped over, since a row holds its arguments.
     shown = Paginator(pending.values_list("pk", flat=True), PAGE_SIZE).get_page(request.GET.get("page"))
-    waiting = [inbox.request_in(stored, request.actor) for stored in pending.filter(pk__in=list(shown))]
+    rows = pending.filter(pk__in=list(shown)).iterator(chunk_size=2)
+    waiting = [_listed(inbox.request_in(stored, request.actor)) for stored in rows]
     return render(request, "approvals/list.html", {"page": shown, "waiting": waiting, "only": skill})
+
+
+def _listed(asked: inbox.ApprovalRequest) -> dict[str, Any]:
+    """Only the start of the arguments is kept, so that a page of large ones is never in memory at once."""
+    return dict(asked) | {"arguments": json_text(asked.arguments, None)[:400] if asked.arguments else ""}
 
 
 @page(Right.VIEW, anywhere=True)
