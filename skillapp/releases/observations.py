@@ -5,11 +5,12 @@ import json
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Case, F, QuerySet, When
+from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models.functions import NullIf
 
 from skillapp.calllog.judged import LIVE_SOURCES
 from skillapp.models.calls import Call
-from skillapp.models.fields import PayloadText
+from skillapp.models.fields import MessageJSON, PayloadText
 from skillapp.models.releases import Rollout
 from skillapp.releases.evidence import Observation
 from skillapp.releases.split import Reason
@@ -49,7 +50,7 @@ def observe(row: Any) -> Observation | None:
     first: dict[str, Any] = next((attempt for attempt in row.attempts if attempt["outcome"] != "refused"), {})
     outcome = first.get("outcome", row.outcome)
     on_canary = row.version_reason != Reason.STABLE
-    flags = [Flag(FlagKind(flag["kind"]), flag["path"], flag["message"]) for flag in row.flags or ()]
+    flags = [Flag(FlagKind(flag["kind"]), flag["path"], flag["message"]) for flag in row.flagged or ()]
     compared = on_canary and (flags or outcome in _FAULTS)
     arguments = _digest(json.dumps(row.sent, sort_keys=True, default=repr)) if compared else ""
     key = row.routing_key and _digest(row.routing_key)
@@ -61,8 +62,9 @@ def observe(row: Any) -> Observation | None:
 def _rows(calls: QuerySet[Call]) -> QuerySet[Any, Any]:
     # Arguments may be large, and only the canary's are ever compared.
     sent = Case(When(version_reason=Reason.CANARY, then=F("arguments")), output_field=PayloadText())
-    columns = ("seq", "source", "outcome", "version_reason", "rollout_percent", "routing_key", "attempts", "flags")
-    return calls.annotate(sent=sent).values_list(*columns, "sent", named=True)
+    columns = ("seq", "source", "outcome", "version_reason", "rollout_percent", "routing_key", "attempts")
+    flagged = NullIf("flags", Value("[]"), output_field=MessageJSON())  # most calls then have nothing to parse
+    return calls.annotate(sent=sent, flagged=flagged).values_list(*columns, "sent", "flagged", named=True)
 
 
 def _digest(text: str) -> str:
