@@ -9,9 +9,11 @@ import threading
 import traceback
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from functools import cache
 from typing import Any
 
 from django.core.asgi import get_asgi_application
+from django.urls import get_resolver
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django_application = get_asgi_application()
@@ -133,6 +135,13 @@ async def _route(scope: Scope, receive: Receive, send: Send) -> None:
         await _serve_django(scope, receive, send)
 
 
+@cache
+def _load_urls() -> None:
+    """Django would import every route on the event loop, and no call would be answered meanwhile."""
+    get_resolver().url_patterns  # noqa: B018
+    gc.freeze()
+
+
 async def _serve_django(scope: Scope, receive: Receive, send: Send) -> None:
     """Django stores a whole body before any view sees it, so the limit on uploads is held here."""
     limit, size = current_runtime().limits.archive_bytes + MIB, 0
@@ -146,6 +155,8 @@ async def _serve_django(scope: Scope, receive: Receive, send: Send) -> None:
 
     try:
         require_size(int(dict(scope["headers"]).get(b"content-length", 0)), limit)
+        if not _load_urls.cache_info().currsize:
+            await asyncio.to_thread(_load_urls)
         await django_application(scope, counted, send)
     except TooLarge as refusal:
         await send_refusal(send, refusal)

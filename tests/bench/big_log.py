@@ -223,6 +223,8 @@ def fill(folder, calls, skills, called):
     insert_rollups(database, rollup_rows(records, *drawn))
     database.executescript("".join(f"{statement};" for _, statement in indexes) + "PRAGMA journal_mode=WAL")
     database.execute("UPDATE skillapp_skill SET created_at = datetime(created_at, ?)", [f"-{DAYS} days"])
+    # As if a running console had counted their payloads, which are far below its budget.
+    database.execute("REPLACE INTO skillapp_payloadcount (id, exempt_to, counted_to) VALUES (1, 0, ?)", [calls])
     database.commit()
     database.close()
     size = {"calls": calls, "skills": skills, "called": called}
