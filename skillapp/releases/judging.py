@@ -191,7 +191,7 @@ def _next_action(rollout: Rollout) -> Action | None:
         return Action.ABORT
     if rollout.held:
         return None
-    if evidence_of(rollout).results.finding or marks.weigh_marks(rollout).get("odds", 0) >= marks.HOLD_AT:
+    if evidence_of(rollout).results.finding or rollout.marks.get("odds", 0) >= marks.HOLD_AT:
         return Action.HOLD
     if changed_in_shadow(rollout):
         return Action.HOLD
@@ -207,6 +207,7 @@ def _apply(action: Action, seen: Rollout) -> None:
     reason, changes = (grounds_in_shadow(seen) or grounds_for_hold(seen)) if holds else (seen.verdict_reason, [])
     with changing_skill(seen.skill.name, action, actor=SYSTEM, reason=reason) as change:
         rollout = get_rollout(seen.pk)
+        rollout.marks = marks.weigh_marks(rollout)
         if _next_action(rollout) is not action:  # an operator, or another process, was quicker
             return
         if action is Action.HOLD:

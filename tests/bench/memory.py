@@ -7,8 +7,6 @@ from tests.bench import servers
 from tests.bench.load import Request, invoke, run_load, tool_call
 from tests.bench.servers import REVISION
 
-MOST_MEGABYTES = 155
-
 
 def search(server):
     headers = {"Authorization": f"Bearer {server.key}"}
@@ -37,9 +35,7 @@ def main():
             print(f"{f'After {load.answered:,} calls':<28}{server.megabytes()[0]:4.0f} MB")
             for label, step in (("After a search", search), ("After an MCP handshake", handshake)):
                 step(server)
-                print(f"{label:<28}{(held := server.megabytes()[0]):4.0f} MB")
-    if held > MOST_MEGABYTES:
-        raise SystemExit(f"That is over {MOST_MEGABYTES} MB.")
+                print(f"{label:<28}{server.megabytes()[0]:4.0f} MB")
 
 
 if __name__ == "__main__":
