@@ -4,6 +4,7 @@ These block while the index catches up with the snapshot, so async code runs the
 """
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from skillapp.discovery.search.index import SearchIndex
     from skillapp.discovery.search.live_index import LiveIndex
     from skillapp.discovery.search.routing import Routing
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -70,7 +73,11 @@ class Discovery:
     def index_ahead(self, snapshot: Snapshot) -> None:
         """Indexes many new skills before a search has to wait for that. A few are left to the next search."""
         if len(snapshot.skills) - (self._index.skills if self._index else 0) >= INDEX_AHEAD_FROM:
-            self.index.for_snapshot(snapshot)
+            try:
+                self.index.for_snapshot(snapshot)
+            except Exception:
+                # A server that cannot search must still start, and answer calls.
+                logger.exception("The skills could not be indexed. The next search will try again.")
 
     async def in_search_thread(self, work: Callable[..., T], *args: Any) -> T:
         """Searches that wait for the index would otherwise fill the loop's own threads, which calls need."""

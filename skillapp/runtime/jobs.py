@@ -18,7 +18,7 @@ from skillapp.monitoring.approval_notices import announce_approvals
 from skillapp.monitoring.review.weekly import send_due_review
 from skillapp.publishing.imports import discard_old_uploads
 from skillapp.publishing.sources.schedule import refresh_due_sources
-from skillapp.releases.judging import judge_rollouts, prune_counted_keys
+from skillapp.releases.judging import JudgingPace, judge_rollouts, prune_counted_keys
 from skillapp.runtime.runtime import Runtime
 from skillapp.runtime.scheduler import TimedJob
 from skillapp.workflows.queries import delete_expired_runs
@@ -44,6 +44,7 @@ JOBS = [
     TimedJob("sources", 30, lambda _: refresh_due_sources()),
     TimedJob("old-alerts", 3600, lambda _: prune_alerts()),
     TimedJob("snapshot", 0.25, lambda runtime: runtime.catalog.refresh(), leased=False),
+    TimedJob("search-index", 2, lambda runtime: runtime.discovery.index_ahead(runtime.snapshot), leased=False),
     TimedJob("signing-keys", 60, lambda runtime: runtime.authenticator.refresh_keys(), leased=False),
     TimedJob("profiles", 0.5, Runtime.refresh_profiles, leased=False),
     TimedJob("learning", 0.25, Runtime.learn_profiles, leased=False),
@@ -59,7 +60,7 @@ JOBS = [
     TimedJob("old-traces", 30, lambda _: delete_old_traces()),
     TimedJob("old-span-counts", 3600, lambda _: delete_old_counts()),
     TimedJob("old-uploads", 600, lambda _: discard_old_uploads(), leased=False),
-    TimedJob("verdicts", 0.25, lambda _: judge_rollouts()),
+    TimedJob("verdicts", 0.25, lambda _: judge_rollouts(), only_if=JudgingPace().is_due),
     TimedJob("release-keys", 3600, lambda _: prune_counted_keys()),
     TimedJob("run-retention", 60, lambda _: delete_expired_runs()),
 ]

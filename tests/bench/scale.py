@@ -31,7 +31,7 @@ def main():
     parser.add_argument("folder", type=Path, help="for the large console, which is kept for the next run")
     parser.add_argument("--skills", type=int, default=10_000)
     parser.add_argument("--calls", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--seconds", type=int, default=5, help="of each turn")
     options = parser.parse_args()
     home = large_home(options.folder, options.skills, options.calls)
@@ -41,8 +41,8 @@ def main():
             contenders = [Contender(server, HTTP, invoke(server.port, server.key)) for server in (small, large)]
             for each in contenders:
                 run_load(each.request, 3)
-            for _ in range(options.rounds):
-                for each in contenders:
+            for number in range(options.rounds):
+                for each in contenders[:: -1 if number % 2 else 1]:
                     each.run(options.seconds)
             print_contenders(contenders)
             print_servers([small, large])

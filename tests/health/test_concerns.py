@@ -63,3 +63,10 @@ def test_a_few_milliseconds_more_are_not_slow():
 def test_a_busy_skill_that_falls_silent_is_noticed():
     assert found(calls(), calls(), calls(), calls(100)) == [(ConcernKind.SILENT, 2, False)]
     assert found(calls(), calls(), calls(), calls(5)) == []
+
+
+def test_skills_with_too_few_calls_to_test_still_count_among_all_tests():
+    doubtful = {"orders": [calls(12, fault=3), calls()]}
+    quiet = {f"quiet_{number}": [calls(1), calls()] for number in range(3)}
+    assert [each.kind for each in concerns(doubtful)] == [ConcernKind.FAULTS]
+    assert concerns(doubtful | quiet) == []

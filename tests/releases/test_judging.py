@@ -204,3 +204,20 @@ def test_wrong_results_in_proportion_pause_nothing(console):
     for call in log("canary", 4) + log("stable", 36):
         mark_call(call, "wrong_result", actor=ADMIN)
     assert (judged().paused, release().marks["stable"]) == (False, 36)
+
+
+def test_only_calls_that_are_many_and_good_wait_for_the_judge(console, monkeypatch):
+    monkeypatch.setattr(judging, "_LONGEST_REST_SECONDS", 3600)
+    publish_two(console)
+    start()
+    pace = judging.JudgingPace()
+    assert [pace.is_due(), pace.is_due()] == [True, False]
+    log("stable", 5)
+    assert pace.is_due()
+    log("stable", 100, "fault")
+    log("canary", 2, "fault")
+    assert not pace.is_due()
+    log("canary", 1, attempts=[{"outcome": "fault"}, {"outcome": "ok"}])
+    assert pace.is_due()
+    judged()
+    assert not pace.is_due()

@@ -45,7 +45,7 @@ class LiveIndex:
     def __init__(self) -> None:
         self.model_problem = ""
         self.skills = 0
-        """How many skills the catalog had when it was last indexed."""
+        """How many skills the catalog had when indexing last began."""
         self._last_built = IndexSnapshot({})
         # An evaluation or a chat keeps the snapshot that it began with, while other requests ask for the newest.
         self._snapshots: WeakKeyDictionary[Snapshot, IndexSnapshot] = WeakKeyDictionary()
@@ -59,8 +59,8 @@ class LiveIndex:
         """Blocks until the keyword index is that of `snapshot`. Only searches wait here; calls never do."""
         with self._building:
             if snapshot not in self._snapshots:
-                self._snapshots[snapshot] = self._build(_in_service(snapshot))
                 self.skills = len(snapshot.skills)
+                self._snapshots[snapshot] = self._build(_in_service(snapshot))
             indexed = self._snapshots[snapshot]
             self._start_embedding(indexed.index)
             return indexed

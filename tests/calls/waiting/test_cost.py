@@ -10,6 +10,7 @@ from django.db import connection
 from skillapp.access.actor import Actor, Role
 from skillapp.calls.waiting import admission
 from skillapp.config.limits import Limits
+from skillapp.models.stored_calls import StoredCall
 from skillapp.operations.backups.backup import back_up
 from skillapp.runtime.activity import read_activity
 from tests.console import ADMIN, TEXT
@@ -50,6 +51,10 @@ def test_a_key_has_only_so_many_calls_waiting_and_a_repeat_needs_no_room(console
     assert (ask(agent, "a").json(), ask(other, "c").status_code) == (first.json(), 202)
     agent.post(f"/calls/{first.json()['call_id']}/cancel").raise_for_status()
     assert ask(agent, "c").status_code == 202
+    # A plain call that has run for long is listed like this, and takes no room.
+    listed = StoredCall.objects.filter(state="pending").order_by("created_at")[0]
+    StoredCall.objects.filter(pk=listed.pk).update(state="running", size=0, **StoredCall.renewal(3600))
+    assert [ask(agent, text).status_code for text in "de"] == [202, 429]
 
 
 def test_the_users_of_one_clients_tokens_share_one_limit_of_bytes(console, limit):
