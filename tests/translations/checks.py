@@ -16,7 +16,7 @@ _PERCENT = re.compile(r"%(?:\(\w+\))?[-#0+]*\d*(?:\.\d+)?[sdrfg%]")
 _BRACES = re.compile(r"\{\w*(?:![rs])?(?::[^{}\s]*)?\}")
 _KEPT = {
     "HTML tags": re.compile(r"</?[a-zA-Z][^<>]*>"),
-    "code": re.compile(r"`[^`]+`|<code[^>]*>.*?</code>|SKILL_CONSOLE_\w+|(?<![\w-])--[a-z][a-z-]+", re.ASCII),
+    "code": re.compile(r"`[^`]+`|<code[^>]*>.*?</code>|SKILL_CONSOLE_\w+|\$\d|(?<![\w-])--[a-z][a-z-]+", re.ASCII),
 }
 # Chinese engineers write these in English, so a translation may consist of them alone.
 _NAMES = {

@@ -37,6 +37,7 @@ def catalog_of(*entries):
         ("gettext", '<a href="/a">Open</a>', '<a href="/a">打开</a>', '<a href="/b">打开</a>', "HTML tags"),
         ("gettext", "Open", "打开", "<b>打开</b>", "HTML tags"),
         ("Message", "Add `name`.", "请添加 `name`。", "请添加 `名称`。", "code"),
+        ("gettext", "Row $0", "第 $0 行", "第 $1 行", "code"),
         ("_", "Canary calls", "灰度版调用数", "金丝雀调用数", "glossary has 灰度版"),
         ("_", "API keys", "API 密钥", "API密钥", "a space"),
         ("_", "Saved.", "已保存。", "已保存.", "full-width"),

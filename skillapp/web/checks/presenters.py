@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from django.utils.translation import gettext_lazy
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from skillapp.catalog.required_gates import REPLAY
 
 GATE_WORDS: dict[str, tuple[Any, Any]] = {
     "description": (gettext_lazy("Description"), gettext_lazy("Can a model tell when to call it, and how?")),
     "errors": (gettext_lazy("Error paths"), gettext_lazy("Do its cases pass, with one for each declared error?")),
-    "load": (gettext_lazy("Load"), gettext_lazy("Does it keep up with twice its busiest minute?")),
+    "load": (pgettext_lazy("gate", "Load"), gettext_lazy("Does it keep up with twice its busiest minute?")),
     "routing": (gettext_lazy("Routing"), gettext_lazy("Do its example requests find it?")),
     "model": (
         gettext_lazy("Model"),
