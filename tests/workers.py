@@ -37,6 +37,12 @@ class Workers:
     def call(self, code, arguments=None, timeout=PATIENT, **job):
         return self.run(self.pool.run(Job(code, arguments or {}, timeout, **job)))
 
+    def call_until(self, code, arguments, wanted):
+        deadline = time.monotonic() + PATIENT
+        while not wanted(reply := self.call(code, arguments)):
+            assert time.monotonic() < deadline, reply
+            time.sleep(0.01)
+
     def run(self, coroutine):
         return self.runner.run(coroutine)
 

@@ -87,6 +87,7 @@ def _announce(address: str) -> None:
     from django.conf import settings
 
     from skillapp.access.users import setup_token
+    from skillapp.execution.limits import limits_in_force
     from skillapp.execution.options import WorkerOptions
     from skillapp.execution.sandbox import isolation_in_force
 
@@ -95,5 +96,8 @@ def _announce(address: str) -> None:
         stdout.print(f"Create the first admin: {settings.PUBLIC_URL or address}/setup/{token}/")
     if settings.BROKER_URL:
         stdout.print("Calls to Python skills go to the worker nodes. This server loads code only to publish it.")
-    isolation = isolation_in_force(WorkerOptions.from_environment())
+    options = WorkerOptions.from_environment()
+    isolation = isolation_in_force(options)
     stdout.print(isolation.summary, style="" if isolation.sandboxed else "yellow")
+    if not settings.BROKER_URL:
+        stdout.print(limits_in_force(options).summary)

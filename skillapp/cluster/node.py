@@ -20,6 +20,7 @@ from skillapp.cluster.serialization import pack_reply, unpack_files, unpack_job
 from skillapp.config.message import Message
 from skillapp.execution.attempt import Code, Ending, Job, Reply
 from skillapp.execution.code_cache import has_code
+from skillapp.execution.limits import limits_in_force
 from skillapp.execution.options import WorkerOptions
 from skillapp.execution.pool import WorkerPool
 from skillapp.execution.process import children_memory
@@ -154,6 +155,7 @@ class WorkerNode:
             "idle_seconds": self._options.idle_seconds,
             "memory_bytes": self._memory_bytes,
             "isolation": self._isolation,
+            "limits": limits_in_force(self._options),
             "readable": list(map(str, self._options.readable)),
             "writable": list(map(str, self._options.writable)),
         }

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from skillapp.execution.limits import WorkerLimits
 from skillapp.execution.sandbox import Isolation
 
 
@@ -23,6 +24,7 @@ class Node(BaseModel):
     idle_seconds: float = 0
     memory_bytes: int = Field(0, description="The memory of a worker node's worker processes.")
     isolation: Isolation | None = None
+    limits: WorkerLimits | None = None
     readable: list[str] = []
     writable: list[str] = []
 

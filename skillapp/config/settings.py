@@ -265,6 +265,18 @@ class Settings(BaseSettings):
     max_workers: _Positive = Field(
         default=64, description="How many workers each server process, or each worker node, may run."
     )
+    max_worker_processes: Annotated[int | None, _whole(2)] = Field(
+        default=None,
+        description="How many processes one worker may have at once, itself included. Threads do not count. The "
+        "default is 128, or twice the number of cores if that is more. Linux only.",
+    )
+    max_total_memory_mb: Annotated[int | None, _whole(16)] = Field(
+        default=None,
+        description="How many megabytes all workers may hold together, with their children and temporary files. Past "
+        "it, idle workers are ended, and then those of the skill that holds the most. The processes that use one home "
+        "folder, such as those of `serve --workers`, share it. The default is three quarters of the machine's memory, "
+        "or of the container's or the systemd unit's limit. Linux only.",
+    )
     worker_idle_seconds: _Positive = Field(default=300, description="How long an unused worker is kept.")
     worker_load_seconds: _Positive = Field(default=60, description="How long importing a skill may take.")
     install_seconds: _Positive = Field(default=600, description="How long installing a skill's requirements may take.")

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from skillapp.config.message import Message
@@ -14,6 +16,7 @@ from skillapp.execution.node import node_packages_of
 from skillapp.execution.options import WorkerOptions
 from skillapp.execution.process import Launch, WorkerProcess
 from skillapp.execution.requirements import read_requirements
+from skillapp.execution.watchdog.client import watchdog_for
 from skillapp.execution.worker_connection import Connection, Silence
 from skillapp.execution.worker_replies import reply_to_failed_load
 
@@ -21,10 +24,16 @@ logger = logging.getLogger(__name__)
 
 
 class Launcher:
-    def __init__(self, cache: Path, options: WorkerOptions, on_idle_loss: Callable[[Connection], None]) -> None:
+    def __init__(
+        self,
+        cache: Path,
+        options: WorkerOptions,
+        drop_idle: Callable[[Connection], None],
+        idle_since: Callable[[Connection], float | None],
+    ) -> None:
         self._cache = cache.resolve()
         self._options = options
-        self._on_idle_loss = on_idle_loss
+        self._drop_idle, self._idle_since = drop_idle, idle_since
         self._environments = Environments(self._cache, options)
         # Threads of our own: they live as long as the workers that they start, and no other work can fill them.
         self._starting = ThreadPoolExecutor(4, "worker-start")
@@ -45,7 +54,8 @@ class Launcher:
         except Exception as error:
             self._places.release()
             return _not_started(code, error)
-        worker = Connection(process, self._on_idle_loss)
+        worker = Connection(process, self._drop_idle)
+        self._offer_when_idle(worker)
         self._living.add(worker)
         try:
             await worker.open()
@@ -54,21 +64,25 @@ class Launcher:
             self.end(worker)
             return _not_started(code, error)
         if isinstance(answer, dict) and answer.get("loaded"):
+            process.begin_calls()
             return worker
         reply = reply_to_failed_load(answer, self._options.load_seconds)
         if answer is Silence.DIED:
-            reply.detail, reply.output = await self.examine(worker)
+            await self.examine(worker, reply)
+            if process.passed_limit:
+                reply.hint = Message("This happened while its code was loading, so the call did not run.")
         else:
             reply.output = worker.take_output()
             self.end(worker)
         return reply
 
-    async def examine(self, worker: Connection) -> tuple[str, str]:
-        """Says how a worker died, and what it printed."""
-        output = worker.take_output()
+    async def examine(self, worker: Connection, reply: Reply) -> None:
+        """Adds to a reply how its worker died, and what it printed. Of the causes, a caller is told only a limit."""
+        reply.output = worker.take_output()
         self.end(worker, died=True)
         dying = self._dying.get(worker)
-        return (await asyncio.shield(dying) if dying else Message("The worker was stopped.")), output
+        reply.detail = await asyncio.shield(dying) if dying else Message("The worker was stopped.")
+        reply.message = worker.process.passed_limit or reply.message
 
     def end(self, worker: Connection, *, died: bool = False) -> None:
         if worker not in self._living:
@@ -89,8 +103,22 @@ class Launcher:
             await self._places.acquire()
         for _ in range(self._options.max_workers):
             self._places.release()
+        watchdog_for(self._options).stop_if_unused()
         self._starting.shutdown(wait=False)
         self._ending.shutdown(wait=False)
+
+    def _offer_when_idle(self, worker: Connection) -> None:
+        """Lets the watchdog's thread choose this worker when the memory budget is passed."""
+        loop = asyncio.get_running_loop()
+
+        def idle_seconds() -> float | None:
+            return None if (since := self._idle_since(worker)) is None else time.monotonic() - since
+
+        def retire() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self._drop_idle, worker)
+
+        worker.process.watch.idle_seconds, worker.process.watch.retire = idle_seconds, retire
 
     def _bury(self, worker: Connection) -> None:
         del self._dying[worker]
@@ -116,6 +144,7 @@ class Launcher:
             aside=aside,
             node_packages=node_packages,
             returns_files=spec.returns_files,
+            skill=spec.name,
         )
         return WorkerProcess(launch, self._options)
 

@@ -55,7 +55,7 @@ class WorkerPool:
 
     def __init__(self, cache: Path, options: WorkerOptions) -> None:
         self.options = options
-        self._launcher = Launcher(cache, options, self._drop_idle)
+        self._launcher = Launcher(cache, options, self._drop_idle, self._idle_since)
         self._groups: dict[tuple[str, str], list[_WorkerGroup]] = {}
         """The functions of a file have a group for each environment among them."""
         self._counted_as: dict[str, str] = {}
@@ -115,7 +115,7 @@ class WorkerPool:
             if isinstance(answer, dict) and "spent" in answer:
                 worker.usable = False
             if answer is Silence.DIED:
-                reply.detail, reply.output = await self._launcher.examine(worker)
+                await self._launcher.examine(worker, reply)
             else:
                 reply.output = worker.take_output()
             return reply
@@ -272,6 +272,10 @@ class WorkerPool:
             self._launcher.end(worker)
             self._resize(group, -1)
         self._dispatch()
+
+    def _idle_since(self, worker: Connection) -> float | None:
+        """Another thread may ask."""
+        return self._idle.get(worker, (None, None))[1]
 
     def _drop_idle(self, worker: Connection) -> None:
         if worker in self._idle:

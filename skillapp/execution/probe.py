@@ -112,7 +112,7 @@ class Probe:
             printed = process.output.take()
             process.output.close()
             process.channel.close()
-        return answer or {"reason": f"{ending} {printed[-500:]}".strip()}
+        return answer or {"reason": process.passed_limit or f"{ending} {printed[-500:]}".strip()}
 
 
 def _first_message(process: WorkerProcess, seconds: float) -> dict[str, Any] | None:

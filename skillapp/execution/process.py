@@ -1,4 +1,4 @@
-"""Starts and ends one worker process. Everything here but `halt` and `has_its_folders` blocks."""
+"""Starts and ends one worker process. Everything here but `halt`, `begin_calls` and `has_its_folders` blocks."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -19,13 +20,15 @@ from skillapp.execution.environments import NotReady
 from skillapp.execution.node import find_node, node_paths
 from skillapp.execution.options import WorkerOptions
 from skillapp.execution.output import Output
+from skillapp.execution.watchdog.client import Watch, watchdog_for
+from skillapp.execution.watchdog.scheduling import heavy_cores, usable_cores
 from skillapp.execution.worker import program
-from skillapp.execution.worker.cores import heavy_cores, usable_cores
 from skillapp.execution.worker.frames import frame, to_json
 from skillapp.spec.model import Entry
 
 ROOM_AROUND_RESULT = 1 << 18
 """Bytes that a worker's message may have beyond the result itself."""
+_BUBBLEWRAP_PROCESSES = 2
 
 # The path is taken away again, so that a skill's own `console` or `skills` package is not mistaken for ours.
 # Importing the program here leaves its bytecode, which a sandboxed worker cannot write and would compile each time.
@@ -51,6 +54,8 @@ class Launch:
     node_packages: Path | None = None
     """The folder that `Environments` made of a `NodePackages`."""
     returns_files: bool = True
+    skill: str = ""
+    """The name that its memory counts under in the budget."""
 
     @property
     def programs(self) -> bool:
@@ -67,13 +72,13 @@ class WorkerProcess:
             raise NotReady(
                 Message("Python skills cannot run, because the console's sandbox is not working."), isolation.reason
             )
-        self._sandboxed = isolation.sandboxed
+        self._sandboxed, self._watchdog = isolation.sandboxed, watchdog_for(options)
         self.largest_message = options.limits.result_bytes + ROOM_AROUND_RESULT
-        self.setup = frame(to_json(self._setup(launch, options)))
-        """The first message. Secrets travel in it, since a process's first environment can be read from outside."""
         wrapper = _aside_command() if launch.aside else []
         if launch.programs:
             options = _with_folders(options, launch.entry)
+        self.setup = frame(to_json(self._setup(launch, options) | {"limits_scratch": isolation.limits_scratch}))
+        """The first message. Secrets travel in it, since a process's first environment can be read from outside."""
         if launch.node_packages and not isolation.sandboxed:
             _link_node_modules(launch.folder, launch.node_packages)
         if isolation.sandboxed:
@@ -86,7 +91,16 @@ class WorkerProcess:
                 memory_mb=launch.memory_mb,
                 node_packages=launch.node_packages,
             )
-        self.output = Output(self._spawn(wrapper, launch), options.limits.output_bytes, launch.environment.values())
+        output = self._spawn(wrapper, launch, options)
+        self.output = Output(output, options.limits.output_bytes, launch.environment.values())
+
+    @property
+    def passed_limit(self) -> str:
+        """Once it has ended, this says for which limit the watchdog ended it, if it did."""
+        return self._watchdog.explain(self.watch)
+
+    def begin_calls(self) -> None:
+        self._watchdog.loaded(self.watch)
 
     def has_its_folders(self) -> bool:
         """False once its code or its packages have been deleted or moved, even if they have been made again."""
@@ -111,9 +125,12 @@ class WorkerProcess:
         os.close(self._lifeline)
         for _, descriptor, _ in self._folders:
             os.close(descriptor)
-        return _describe_exit(self._process.wait(), self._sandboxed)
+        self._watchdog.forget(self.watch)
+        status = self._process.wait()
+        self._remove_temporary_folder()
+        return self.passed_limit or _describe_exit(status, self._sandboxed)
 
-    def _spawn(self, wrapper: list[str], launch: Launch) -> int:
+    def _spawn(self, wrapper: list[str], launch: Launch, options: WorkerOptions) -> int:
         with ExitStack() as theirs, ExitStack() as ours:
             self.channel, far_channel = socket.socketpair()
             ours.enter_context(self.channel)
@@ -130,6 +147,8 @@ class WorkerProcess:
                 descriptor = os.open(folder, os.O_RDONLY)
                 ours.callback(os.close, descriptor)
                 self._folders.append((folder, descriptor, os.fstat(descriptor)))
+            self._temporary = "" if self._sandboxed else _temporary_folder()
+            ours.callback(self._remove_temporary_folder)
             passed = (far_channel.fileno(), far_lifeline)
             python = [sys.executable, "-ISu", "-Xutf8", "-c", _BOOT, str(sandbox.CONSOLE_PACKAGE.parent)]
             self._process = subprocess.Popen(
@@ -141,8 +160,30 @@ class WorkerProcess:
                 env=self._clean_environment(launch),
                 start_new_session=True,
             )
+            ours.callback(self._process.wait)
+            ours.callback(self._signal_group, signal.SIGKILL)
+            self.watch = Watch(self._terms(launch, options))
+            self._watchdog.watch(self.watch)
             ours.pop_all()
         return output
+
+    def _terms(self, launch: Launch, options: WorkerOptions) -> dict[str, Any]:
+        return {
+            "skill": launch.skill,
+            "pid": self._process.pid,
+            "memory": launch.memory_mb << 20,
+            "processes": options.max_processes,
+            "wrappers": _BUBBLEWRAP_PROCESSES if self._sandboxed else 0,
+            "aside": launch.aside,
+            "temporary": self._temporary,
+            "mounts": sandbox.private_mounts(options) if self._sandboxed else [],
+            "folder": str(launch.folder),
+            "mounted_at": sandbox.SKILL_FOLDER,
+        }
+
+    def _remove_temporary_folder(self) -> None:
+        if self._temporary:
+            shutil.rmtree(self._temporary, ignore_errors=True)
 
     def _setup(self, launch: Launch, options: WorkerOptions) -> dict[str, Any]:
         return {
@@ -153,7 +194,7 @@ class WorkerProcess:
             "environment": dict(launch.environment),
             "memory_mb": launch.memory_mb,
             "programs": launch.programs,
-            "cores": usable_cores(),
+            "writable": list(map(str, options.writable)),
             "describe": launch.describe,
             "trial": launch.trial,
             "result_bytes": options.limits.result_bytes,
@@ -178,6 +219,8 @@ class WorkerProcess:
         }
         if self._sandboxed:
             environment["HOME"] = "/tmp"
+        if self._temporary:
+            environment["TMPDIR"] = self._temporary
         if launch.programs and (node := find_node()):
             python, _, system = environment["PATH"].partition(":")
             environment["PATH"] = f"{python}:{node.parent}:{system}"
@@ -221,6 +264,14 @@ def _with_folders(options: WorkerOptions, entry: Entry) -> WorkerOptions:
         if reason := sandbox.folder_fault(folder, options, writable=folder in write):
             raise NotReady(Message("The skill cannot be given one of its folders."), reason)
     return replace(options, readable=(*options.readable, *node_paths(), *read), writable=(*options.writable, *write))
+
+
+def _temporary_folder() -> str:
+    """Only in a folder of its own can a worker's temporary files be counted, and end with it."""
+    try:
+        return tempfile.mkdtemp(prefix="skill-")
+    except OSError:
+        return ""  # most skills need none
 
 
 def _link_node_modules(folder: Path, node_packages: Path) -> None:

@@ -17,6 +17,7 @@ SKILL_FOLDER = "/skill"
 PACKAGES_FOLDER = "/packages"
 NODE_MODULES = "/node_modules"
 """Node looks for packages in each folder above a script, so both `require` and `import` find them here."""
+SCRATCH_MOUNTS = ("/tmp", "/dev/shm")
 CONSOLE_PACKAGE = Path(skillapp.__file__).parent
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/sys/devices/system/cpu")
@@ -87,7 +88,9 @@ def sandbox_command(
     size = ["--size", str(min(memory_mb << 20, sys.maxsize // 2))] if isolation.limits_scratch else []
     shown = [(path, "--ro-bind-try") for path in (*_python_folders(), *options.readable)]
     shown += [(path, "--bind-try") for path in options.writable]
-    command = [*_base(isolation.program), *size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm"]
+    command = list(_base(isolation.program))
+    for mount in SCRATCH_MOUNTS:
+        command += [*size, "--tmpfs", mount]
     # Outer folders first: a writable folder that holds the console's own code must not make that writable.
     for path, how in sorted(shown, key=lambda mount: len(mount[0].parts)):
         command += [how, str(path), str(path)]
@@ -107,6 +110,11 @@ def is_shown(path: Path, options: WorkerOptions) -> bool:
     """Says whether every sandboxed worker sees a path of this machine."""
     shown = (*map(Path, _SYSTEM), *_python_folders(), *options.readable, *options.writable)
     return any(path.is_relative_to(folder) for folder in shown)
+
+
+def private_mounts(options: WorkerOptions) -> list[str]:
+    """Returns the scratch mounts that are a worker's own. An operator may have put the host's in their place."""
+    return [mount for mount in SCRATCH_MOUNTS if not is_shown(Path(mount), options)]
 
 
 def on_disk(path: Path) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from skillapp.cluster.node_status import Node, summed
 from skillapp.config.message import Message
+from skillapp.execution.limits import WorkerLimits, limits_in_force
 from skillapp.execution.sandbox import Isolation, isolation_in_force
 from skillapp.runtime.runtime import Runtime
 
@@ -40,6 +41,20 @@ def workers_used_by(runtime: Runtime, skill: str) -> int:
     if runtime.cluster:
         return sum(node.workers_used.get(skill, 0) for node in worker_nodes(runtime))
     return runtime.runners.pool.workers_used_by_skill()[skill]
+
+
+def limits_of(runtime: Runtime) -> WorkerLimits:
+    """In a cluster these are the loosest among the worker nodes, and the sum of their budgets."""
+    if not (nodes := worker_nodes(runtime)):
+        return limits_in_force(runtime.options)
+    # A node of an earlier release reports none, and has none.
+    limits = [node.limits or WorkerLimits(False, 0, 0, 0) for node in nodes]
+    return WorkerLimits(
+        all(each.enforced for each in limits),
+        sum(each.total_memory_mb for each in limits),
+        max(each.processes for each in limits),
+        min(each.niceness for each in limits),
+    )
 
 
 def confinement_of(runtime: Runtime) -> Confinement:

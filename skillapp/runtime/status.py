@@ -5,6 +5,7 @@ import platform
 import shutil
 import socket
 import time
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -20,7 +21,7 @@ from skillapp.config.message import Text
 from skillapp.execution.process import children_memory
 from skillapp.models.calls import Call
 from skillapp.models.leases import Lease
-from skillapp.runtime.activity import confinement_of, read_activity, worker_nodes
+from skillapp.runtime.activity import confinement_of, limits_of, read_activity, worker_nodes
 from skillapp.runtime.runtime import Runtime
 
 
@@ -40,11 +41,19 @@ class BusySkill(BaseModel):
     waiting: int
 
 
+class LimitsStatus(BaseModel):
+    enforced: bool = Field(description="It is false off Linux, where only the niceness holds.")
+    total_memory_mb: int = Field(description="For all workers, with their children and temporary files.")
+    processes: int = Field(description="For each worker.")
+    niceness: int = Field(description="How far below the server's priority workers run.")
+
+
 class WorkersStatus(BaseModel):
     count: int
     cap: int
     memory_bytes: int = Field(description="The workers' memory. Shared pages count once where they can.")
     idle_seconds: float
+    limits: LimitsStatus = Field(description="In a cluster, the loosest among the nodes, and the sum of their budgets.")
     skills: list[BusySkill] = Field(description="Those with a worker or a call, busiest first.")
 
 
@@ -125,6 +134,7 @@ def _workers(runtime: Runtime) -> WorkersStatus:
         cap=sum(node.cap for node in nodes) if runtime.cluster else options.max_workers,
         memory_bytes=sum(node.memory_bytes for node in nodes) if runtime.cluster else children_memory(os.getpid()),
         idle_seconds=max((node.idle_seconds for node in nodes), default=options.idle_seconds),
+        limits=LimitsStatus(**asdict(limits_of(runtime))),
         skills=sorted(skills, key=lambda skill: (-skill.waiting, -skill.running, -skill.workers, skill.name)),
     )
 

@@ -38,7 +38,7 @@ def main():
             envelope, _ = client.call(skill)
             latencies.append((time.perf_counter() - began) * 1000)
             assert envelope["success"], envelope
-            most_workers = max(most_workers, len(server.children()))
+            most_workers = max(most_workers, len(server.children()) - 1)  # one is the watchdog
             if number % 10 == 0:
                 most_memory = max(most_memory, memory_of(server.children(recursive=True)))
         status, _ = client.request("GET", "/status")

@@ -1,6 +1,8 @@
-"""A healthy skill's latency alone, and beside one that is saturated, hangs or spins.
+"""A healthy skill's latency alone, and beside one that is saturated, hangs, spins, leaks, fills /tmp or forks.
 
-python -m tests.bench.neighbours [--seconds 10] [--rounds 3]
+python -m tests.bench.neighbours [--seconds 4] [--rounds 3] [NEIGHBOUR ...]
+
+Those that leak, fill and fork stop by themselves, at 400 MB or 200 children, even on a console with no limits.
 """
 
 import argparse
@@ -14,13 +16,42 @@ from collections import Counter, defaultdict
 from tests.bench.scratch_server import ECHO, Client, scratch_server
 
 TARGET = 2
+LEAKING = """
+hoard = []
+def run(params):
+    if len(hoard) < 40:
+        hoard.append(b"x" * 10_000_000)
+"""
+FILLING = """
+import tempfile
+def run(params):
+    with tempfile.NamedTemporaryFile() as file:
+        for _ in range(400):
+            file.write(b"x" * 1_000_000)
+"""
+FORKING = """
+import os, time
+def run(params):
+    until = time.monotonic() + 3
+    for _ in range(CHILDREN):
+        if os.fork() == 0:
+            while time.monotonic() < until:
+                pass
+            os._exit(0)
+    time.sleep(600)
+"""
 SKILLS = {
     "healthy": (ECHO, {}),
     "saturated": ("import time\ndef run(params): time.sleep(0.05)", {}),
     "hanging": ("import time\ndef run(params): time.sleep(600)", {"timeout": 2}),
     "spinning": ("def run(params):\n    while True: pass", {"timeout": 2}),
+    "leaking": (LEAKING, {"memory_mb": 200}),
+    "filling": (FILLING, {"memory_mb": 200}),
+    "forking": (FORKING.replace("CHILDREN", "200"), {"timeout": 2}),
+    "forking_within_cap": (FORKING.replace("CHILDREN", "100"), {"timeout": 2}),
 }
 CALLERS = {"alone": 0, "saturated": 300, "hanging": 32, "spinning": 32}
+CALLERS |= {"leaking": 4, "filling": 4, "forking": 1, "forking_within_cap": 2}
 """300 is more than a skill's 8 running and 256 waiting calls."""
 
 
@@ -70,12 +101,13 @@ def measure(port, key, neighbour, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("neighbours", nargs="*", default=[*CALLERS][1:])
     options = parser.parse_args()
     latencies, outcomes = defaultdict(list), defaultdict(Counter)
     with scratch_server(SKILLS) as (port, key, _):
-        for neighbour in [*CALLERS] * options.rounds:
+        for neighbour in ["alone", *options.neighbours] * options.rounds:
             timed, counted = measure(port, key, neighbour, options.seconds)
             latencies[neighbour] += timed
             outcomes[neighbour] += counted

@@ -103,14 +103,18 @@ def test_a_missing_secret_leads_from_the_tab_to_being_set(console):
 @pytest.fixture
 def no_sandbox(monkeypatch):
     monkeypatch.setenv("SKILL_CONSOLE_SANDBOX", "off")
+    monkeypatch.setenv("SKILL_CONSOLE_MAX_TOTAL_MEMORY_MB", "777")
+    monkeypatch.setenv("SKILL_CONSOLE_MAX_WORKER_PROCESSES", "33")
 
 
 def test_the_status_says_plainly_when_there_is_no_sandbox(no_sandbox, console):
     console.publish()
     console.call()
-    assert "Python skills run with the server's rights" in console.pages("viewer").get("/status/").text
+    page = console.pages("viewer").get("/status/").text
+    assert all(said in page for said in ("Python skills run with the server's rights", "777 MB", "33 processes"))
     status = console.api("viewer").get("/status").json()
     assert (status["isolation"]["name"], status["log"]["writable"]) == ("process", True)
+    assert status["workers"]["limits"] == {"enforced": True, "total_memory_mb": 777, "processes": 33, "niceness": 5}
     assert status["workers"]["skills"] == [{"name": "echo", "workers": 1, "running": 0, "waiting": 0}]
     assert min(status["workers"]["memory_bytes"], status["database"]["size_bytes"]) > 100_000
     assert console.api("agent").get("/status").status_code == 403

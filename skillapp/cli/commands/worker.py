@@ -20,6 +20,7 @@ def worker() -> None:
     from django.conf import settings
 
     from skillapp.cluster.consumer import run_worker_node
+    from skillapp.execution.limits import limits_in_force
     from skillapp.execution.options import WorkerOptions
     from skillapp.execution.sandbox import isolation_in_force
 
@@ -28,5 +29,6 @@ def worker() -> None:
     if isolation.blocked:
         raise Refusal(isolation.summary)
     stdout.print(isolation.summary, style="" if isolation.sandboxed else "yellow")
+    stdout.print(limits_in_force(options).summary)
     ready = f"This worker node is ready, for up to {options.max_workers} workers."
     run_worker_node(settings.BROKER_URL, settings.CACHE, options, lambda: stdout.print(ready, style="bold"))

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from skillapp.execution.worker import confinement
 from skillapp.execution.worker.file_names import type_by_signature
 from skillapp.execution.worker.frames import to_json
 from skillapp.execution.worker.loading import FOLDER_VARIABLE
@@ -29,10 +30,12 @@ _KEPT = 4000
 _SHEBANG = re.compile(rb"#![ \t]*(?:/usr/bin/env[ \t]+(?:-S[ \t]+)?)?([^ \t\n]+)")
 _PROGRESS = re.compile(rb"^::progress +([^ /\r\n]+)(?:/([^ \r\n]*))? *([^\r\n]*)", re.MULTILINE)
 _NO_MEMORY = re.compile(r"out of memory|MemoryError|cannot allocate|allocation failed|bad_alloc", re.IGNORECASE)
+_NO_SPACE = re.compile(r"No space left on device|ENOSPC")
 
 
 class Command:
     def __init__(self, setup: dict[str, Any]) -> None:
+        self._setup = setup
         self._words: list[str] = setup["entry"]["command"]
         self._limit, self._memory_mb = setup["result_bytes"], setup["memory_mb"]
         self._file_limit, self._returns_files = setup["file_bytes"], setup["returns_files"]
@@ -76,10 +79,11 @@ class Command:
                 meaning=signal.strsignal(-status),
             )
         said = _end_of(complaint)
-        if _NO_MEMORY.search(said):
-            message = Message("The skill ran out of memory. Its limit is {memory_mb} MB.", memory_mb=self._memory_mb)
+        full = bool(_NO_SPACE.search(said)) and confinement.filled_scratch(self._setup)
+        if full or _NO_MEMORY.search(said):
+            message = confinement.out_of_memory(self._memory_mb, in_all=full)
         detail = "\n".join(filter(None, (_end_of(printed), said, message)))
-        return {"ending": "crashed", "message": message, "detail": detail}
+        return {"ending": "crashed", "message": message, "detail": detail} | ({"spent": True} if full else {})
 
 
 def prepare_for_programs(setup: dict[str, Any]) -> None:

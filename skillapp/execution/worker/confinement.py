@@ -1,12 +1,24 @@
 """A worker restricts itself here, before it loads any skill code."""
 
+from __future__ import annotations
+
 import faulthandler
 import fcntl
 import os
 import resource
 import sys
+from contextlib import suppress
+
+from skillapp.execution.worker.message import Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 SIGKILL = 9
+_NEARLY_FULL = 1 << 30
+NICENESS = 5
+"""How far below the server a worker runs: a third of its weight. Much lower, any other program would starve skills."""
 
 
 def end_with_server(lifeline: int) -> None:
@@ -37,8 +49,38 @@ def keep_private(channel: int) -> None:
     os.register_at_fork(after_in_child=lambda: os.dup2(0, channel, inheritable=False))
 
 
+def yield_to_server() -> None:
+    """The worker and its children come after the server for the processor, and before it when memory runs out."""
+    with suppress(OSError):
+        os.nice(NICENESS)
+    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+        score.write(b"1000")
+
+
+def filled_scratch(setup: dict[str, Any]) -> bool:
+    """Says whether a full disk was the sandbox's own. Its file may be gone by now, so the other disks are asked."""
+    try:
+        disks = map(os.statvfs, setup["writable"])
+        return setup["limits_scratch"] and all(disk.f_bavail * disk.f_frsize > _NEARLY_FULL for disk in disks)
+    except OSError:
+        return False
+
+
+def out_of_memory(memory_mb: int, *, in_all: bool) -> str:
+    """`in_all` says that no single process passed the limit."""
+    if in_all:
+        return Message(
+            "The skill ran out of memory. Its limit is {memory_mb} MB, with its child processes and temporary files.",
+            memory_mb=memory_mb,
+        )
+    return Message("The skill ran out of memory. Its limit is {memory_mb} MB.", memory_mb=memory_mb)
+
+
 def limit_memory(megabytes: int, *, programs: bool) -> None:
-    """Node, Java and Go reserve gigabytes that they never use, so `programs` are held to what they can write to."""
+    """Bounds each process, which the kernel does at once. The watchdog bounds their sum.
+
+    Node, Java and Go reserve gigabytes that they never use, so `programs` are held to what they can write to.
+    """
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
     if sys.platform == "linux":

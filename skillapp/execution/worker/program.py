@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import builtins
+import errno
 import json
 import os
 import sys
@@ -13,7 +14,6 @@ from skillapp import sdk
 from skillapp.execution.worker import classes, confinement, failures
 from skillapp.execution.worker.advice import advise
 from skillapp.execution.worker.attachments import Attachments
-from skillapp.execution.worker.cores import CoreSharing
 from skillapp.execution.worker.frames import HEADER, LARGE_RESULT, frame, length_of, to_json, with_result_apart
 from skillapp.execution.worker.loading import load_entry
 from skillapp.execution.worker.message import Message
@@ -118,13 +118,12 @@ class LoadedSkill:
 
     def _crash(self, error: BaseException) -> dict[str, Any]:
         answer = {"ending": "crashed", "message": Message("The skill failed with an unexpected error.")}
-        if not isinstance(error, MemoryError):
+        full = isinstance(error, OSError) and error.errno == errno.ENOSPC and confinement.filled_scratch(self._setup)
+        if not full and not isinstance(error, MemoryError):
             advice = advise(error, self._setup["folder"], self._setup["entry"]["roots"], loading=False)
             return {**answer, "detail": _advised(advice, failures.trace(error, self._setup["folder"]))}
         _free_locals(error)
-        message = Message(
-            "The skill ran out of memory. Its limit is {memory_mb} MB.", memory_mb=self._setup["memory_mb"]
-        )
+        message = confinement.out_of_memory(self._setup["memory_mb"], in_all=full)
         return {**answer, "message": message, "detail": failures.trace(error, self._setup["folder"]), "spent": True}
 
     def _within_limit(self, answer: dict[str, Any], began: float) -> bytes:
@@ -229,13 +228,13 @@ def _prepare(setup: dict[str, Any]) -> None:
 def main(descriptor: int, lifeline: int) -> None:
     confinement.end_with_server(lifeline)
     confinement.keep_private(descriptor)
+    confinement.yield_to_server()
     channel = Channel(descriptor)
     setup = channel.receive()
     reporter = Reporter(channel.send)
     sdk.progress_listener = reporter.report
     try:
         _prepare(setup)
-        sharing = CoreSharing(setup["cores"])
         skill = LoadedSkill(setup)
         described = skill.describe() if setup["describe"] else None
         signature = skill.signature() if setup["trial"] else None
@@ -250,8 +249,7 @@ def main(descriptor: int, lifeline: int) -> None:
         if type(arguments) is int:
             channel.send(skill.piece_of_file(arguments))
             continue
-        with sharing:
-            with reporter:
-                answer = skill.answer(arguments)
-            _flush_own_streams()
-            channel.send(answer)
+        with reporter:
+            answer = skill.answer(arguments)
+        _flush_own_streams()
+        channel.send(answer)

@@ -41,7 +41,8 @@ class LocalRunner:
         end_user = "" if spec.mcp.get("session") == "shared" else job.end_user
         request = {"method": "tools/call", "params": params}
         carried = await self._workers.run(replace(job, arguments=request, end_user=end_user))
-        if carried.ending is Ending.UNREACHABLE:
+        # One that passed a limit as it started has a hint, and a message that names the limit.
+        if carried.ending is Ending.UNREACHABLE and not carried.hint:
             return replace(carried, message=Message("The MCP server could not be started."))
         if carried.ending is not Ending.ANSWERED:
             return carried
