@@ -4,7 +4,7 @@ import gettext
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import WrapValidator
@@ -12,6 +12,7 @@ from pydantic import WrapValidator
 _SEPARATOR = "\x1f"
 _JOINED = re.compile(r"\{s0\}([^{}]*)\{s1\}")
 _CHINESE = "[\u4e00-\u9fff“”（）]"
+_FROM_LOG = "{logged}"
 _FULL_WIDTH_STOPS = tuple("。！？；：")
 
 
@@ -24,6 +25,9 @@ class Message(str):
 
     translations: ClassVar[Any] = gettext.NullTranslations()
     """Whatever has `gettext` and `ngettext`. The pages put Django's here, which know the reader's language."""
+
+    recognize: ClassVar[Callable[[str], str]] = str
+    """Translates what `from_log` was given. The pages put theirs here, which knows the catalog's templates."""
 
     forms: tuple[str, ...]
     """The template, or its singular and its plural."""
@@ -53,6 +57,8 @@ def translated(text: str) -> str:
     """Returns a message in the reader's language, and any other text as it is."""
     if not isinstance(text, Message):
         return text
+    if text.forms == (_FROM_LOG,):
+        return Message.recognize(text.parameters["logged"])
     if between := _JOINED.match(text.forms[0]):
         return _punctuated([str(translated(part)) for part in text.parameters.values()], between[1])
     if len(text.forms) == 1:
@@ -83,6 +89,11 @@ def joined(*sentences: str, separator: str = " ") -> str:
     return comma_list(given.values(), separator)
 
 
+def from_log(text: str) -> str:
+    """Marks a logged error that a message quotes, so that the console's own sentences in it are translated too."""
+    return Message(_FROM_LOG, logged=text)
+
+
 def comma_list(items: Iterable[str], separator: str = ", ") -> str:
     """Returns "a, b, c", which a reader sees with the punctuation of their language."""
     given = {f"s{number}": item for number, item in enumerate(items)}
@@ -94,7 +105,12 @@ def comma_list(items: Iterable[str], separator: str = ", ") -> str:
 def _punctuated(parts: list[str], separator: str) -> str:
     if separator == " ":  # a full-width stop brings its own space
         return "".join(part if part.endswith(_FULL_WIDTH_STOPS) else f"{part} " for part in parts[:-1]) + parts[-1]
-    return translated(_PUNCTUATION.get(separator, separator)).join(parts)
+    return punctuation(separator).join(parts)
+
+
+def punctuation(separator: str) -> str:
+    """Returns a separator such as ", " as the reader's language writes it. "comma" is a comma outside a list."""
+    return translated(_PUNCTUATION.get(separator, separator))
 
 
 def dump_text(text: str) -> str:
@@ -136,6 +152,8 @@ def _from_json(value: Any) -> Any:
 _PUNCTUATION: dict[str, str] = {
     ", ": Message("{item}, {next_item}", item="", next_item=""),
     "; ": Message("{clause}; {next_clause}", clause="", next_clause=""),
+    "comma": Message("{phrase}, {next_phrase}", phrase="", next_phrase=""),
+    ".": Message("{reason}.", reason=""),
     ": ": Message("{label}: {value}", label="", value=""),
     " or ": Message("{choice} or {other_choice}", choice="", other_choice=""),
 }

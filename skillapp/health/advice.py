@@ -8,7 +8,7 @@ from django.utils.text import Truncator
 from skillapp.calllog.facets import UNCODED
 from skillapp.calllog.periods import local_time
 from skillapp.config.dates import moment_text
-from skillapp.config.message import Message
+from skillapp.config.message import Message, from_log
 from skillapp.health.concerns import ConcernKind
 from skillapp.health.diagnosis import Cause, Symptom
 from skillapp.models.catalog import Skill
@@ -132,7 +132,7 @@ def _has_example(spec: SkillSpec, parameter: str) -> bool:
 
 
 def _short(text: str) -> str:
-    return text if isinstance(text, Message) else Truncator(" ".join(text.split())).chars(200)
+    return text if isinstance(text, Message) else from_log(Truncator(" ".join(text.split())).chars(200))
 
 
 def _time(seconds: float) -> str:

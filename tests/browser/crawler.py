@@ -94,7 +94,7 @@ class _Document(HTMLParser):
                 yield Action(page, fragment, target, name, value, text, checked, bool(by_htmx))
 
 
-def crawl(client, *starts):
+def crawl(client, *starts, paths=PATHS_PER_ROUTE, queries=QUERIES_PER_ROUTE):
     """The routes that were reached or are posted to, and one action of each kind.
 
     A form's script posts to a `data-url` while the form is filled in.
@@ -109,7 +109,7 @@ def crawl(client, *starts):
         kind, variant = (route, bool(fragment), bool(query)), query or address.path
         if address.netloc or route not in routes or (kind, variant) in seen:
             continue
-        if visits[kind] >= (QUERIES_PER_ROUTE if query else PATHS_PER_ROUTE):
+        if visits[kind] >= (queries if query else paths):
             continue
         seen.add((kind, variant))
         visits[kind] += 1

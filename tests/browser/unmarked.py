@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from django.conf import settings
+from django.http import HttpResponse
 
 from tests.browser import chromium
 from tests.browser.crawler import crawl
@@ -16,7 +17,7 @@ _LATIN_RUN = re.compile(r"[ -~’…]+")
 _IDENTIFIER = re.compile(r"\S*(?:[\d_/=@$\\]|\w[.:]\w|[a-z][A-Z]|--)\S*|`[^`]*`|\b[A-Z]{2,}\b")
 _WORD = re.compile(r"[A-Za-z]+(?:[-'’][A-Za-z]+)*")
 NAMES = ["Skill Console", "Claude Code", "Claude Desktop", "Cursor", "VS Code", "Codex", "Gemini", "Python", "English"]
-NAMES += ["openai", "anthropic", "gemini", "SQLite", "PostgreSQL"]
+NAMES += ["openai", "anthropic", "gemini", "mcp", "SQLite", "PostgreSQL"]
 
 
 def _words(text):
@@ -68,18 +69,20 @@ class UnmarkedText:
         self.read(address)
 
     def crawl(self, client, *starts, **limits):
-        """Reads every page and fragment that links lead to, and returns the routes that were reached."""
+        """Reads every page and fragment that links lead to, and returns the routes and actions found."""
         client.cookies[settings.LANGUAGE_COOKIE_NAME] = LANGUAGE
         reader = self
 
         class Reading:
             def get(self, address, **options):
+                if address.startswith("/manual/"):  # it is written in English
+                    return HttpResponse()
                 reply = client.get(address, **options)
                 if not reply.streaming and reply.get("Content-Type", "").startswith("text/html") and reply.content:
                     reader.read(address, reply.text)
                 return reply
 
-        return crawl(Reading(), *starts, **limits)[0]
+        return crawl(Reading(), *starts, **limits)
 
     def __str__(self):
         return "\n".join(f"{phrase}: {where}" for phrase, where in self.found.items())

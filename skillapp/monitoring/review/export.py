@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 
 from skillapp.calllog.export import csv_rows
 from skillapp.config.languages import Language
-from skillapp.config.message import Message, comma_list, joined, translated
+from skillapp.config.message import Message, comma_list, joined, punctuation, translated
 from skillapp.errors import Refusal
 from skillapp.health.formatting import count, latency, percent
 from skillapp.health.links import public_url
@@ -199,7 +199,8 @@ def _markdown_finding(finding: Finding) -> str:
     if acknowledged := finding.acknowledgement:
         words = joined(words, _("Acknowledged by %(name)s.") % {"name": acknowledged.by}, acknowledged.note)
     example = " " + _linked(_("One such call"), url) if (url := _example_url(finding)) else ""
-    return f"**{_linked(finding.topic.skill, public_url(finding.advice.path))}**: {_escaped(words)}{example}"
+    skill = _linked(finding.topic.skill, public_url(finding.advice.path))
+    return f"**{skill}**{punctuation(': ')}{_escaped(words)}{example}"
 
 
 def _markdown_table(section: Section) -> Iterator[str]:

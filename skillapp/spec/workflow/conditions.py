@@ -85,7 +85,9 @@ class StrictInterpreter(TreeInterpreter):
         try:
             return self.visit(_tested(expression.tree) if self._is_condition else expression.tree, scope)
         except _Misleading as error:
-            raise BadCondition(f"In {expression}, {error.reason}", error.fix) from None
+            raise BadCondition(
+                Message("In {expression}, {reason}", expression=expression, reason=error.reason), error.fix
+            ) from None
 
     def visit_tested(self, node: Node, current: Any) -> Any:
         [child] = node["children"]

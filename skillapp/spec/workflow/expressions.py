@@ -12,7 +12,7 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from jmespath.functions import Functions, signature
 from jmespath.parser import ParsedResult
 
-from skillapp.config.message import Message, comma_list
+from skillapp.config.message import Message, comma_list, joined
 from skillapp.spec.diagnostics import did_you_mean
 
 Node = Any
@@ -42,7 +42,7 @@ _SLIPS = {
 
 class BadExpression(Exception):
     def __init__(self, reason: str, fix: str = "") -> None:
-        super().__init__(f"{reason} {fix}".strip())
+        super().__init__(joined(reason, fix))
         self.reason, self.fix = reason, fix
 
 

@@ -155,7 +155,7 @@ def _handled(concern: Concern, cause: Cause, skill: Skill | None, figures_only: 
 def _with_names(sentence: Message) -> SafeString:
     """Translates a sentence, and sets the names in it as code."""
     names = {
-        key: escape(translated(value)) if key == "time" else format_html("<code>{}</code>", value)
+        key: escape(translated(value)) if key == "time" else format_html("<code>{}</code>", translated(value))
         for key, value in sentence.parameters.items()
     }
     return mark_safe(escape(sentence.translations.gettext(sentence.forms[0])).format(**names))

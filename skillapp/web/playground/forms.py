@@ -15,7 +15,7 @@ from skillapp.calls.request import Caller
 from skillapp.catalog.lookup import get_skill, get_version, shown_version
 from skillapp.catalog.snapshot import with_overrides
 from skillapp.config.limits import Limits
-from skillapp.config.message import Message, translated
+from skillapp.config.message import Message, punctuation, translated
 from skillapp.errors import Conflict, Malformed, Refusal
 from skillapp.models.calls import Call
 from skillapp.models.catalog import Skill, Version
@@ -48,7 +48,9 @@ class CallerForm(forms.Form):
     def caller(self) -> Caller:
         if self.errors:
             fields = [{"field": name, "message": str(errors[0])} for name, errors in self.errors.items()]
-            message = " ".join(f"{self.fields[each['field']].label}: {each['message']}" for each in fields)
+            message = " ".join(
+                f"{self.fields[each['field']].label}{punctuation(': ')}{each['message']}" for each in fields
+            )
             raise Refusal(message, fields=fields)
         return Caller.model_validate(self.cleaned_data)
 

@@ -41,7 +41,7 @@ from django import template
 from django.template import RequestContext
 
 from skillapp.access.teams import team_of_skill
-from skillapp.config.message import translated
+from skillapp.config.message import punctuation, translated
 from skillapp.health.links import affected_path
 from skillapp.models.catalog import Skill, Version
 from skillapp.monitoring.alerts.rules import rule_title
@@ -81,6 +81,7 @@ register.simple_tag(markup.copy_button, name="copy")
 register.simple_tag(components.outcome_badge, name="outcome")
 register.simple_tag(components.kind_icon)
 register.simple_tag(components.change)
+register.simple_tag(punctuation)
 register.simple_tag(graphics.sparkline)
 register.simple_tag(graphics.sparkbars)
 register.simple_tag(graphics.meter)

@@ -8,6 +8,8 @@ from django.utils.translation import gettext as _
 from skillapp.access.actor import Actor, Right
 from skillapp.access.authorization import ANYWHERE, Subject, allowed
 from skillapp.catalog.second_person import SecondPersonRule
+from skillapp.web.access.forms import ROLES
+from skillapp.web.ui.formatting import name_list
 from skillapp.web.ui.guides import guide_of
 from skillapp.web.ui.navigation import side_bar
 
@@ -20,10 +22,9 @@ def rights_over(actor: Actor | None, subject: Subject) -> dict[str, bool]:
 def _role_label(actor: Actor) -> str:
     """What the side bar says under a person's name."""
     roles = [
-        _("%(role)s in %(team)s") % {"role": role.capitalize(), "team": team}
-        for team, role in sorted(actor.teams.items())
+        _("%(role)s in %(team)s") % {"role": ROLES[role][0], "team": team} for team, role in sorted(actor.teams.items())
     ]
-    return ", ".join([actor.role.capitalize(), *roles] if actor.role else roles) or _("No role")
+    return name_list([ROLES[actor.role][0], *roles] if actor.role else roles) or _("No role")
 
 
 def shell(request: HttpRequest) -> dict[str, Any]:

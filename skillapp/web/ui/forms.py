@@ -15,7 +15,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from skillapp.config.message import translated
+from skillapp.config.message import punctuation, translated
 from skillapp.config.shares import as_percent, read_share
 from skillapp.errors import Forbidden, Refusal
 from skillapp.web.ui.formatting import name_list
@@ -219,7 +219,7 @@ class InvalidForm(Refusal):
     def __init__(self, form: forms.Form) -> None:
         problems = [{"field": field.html_name, "message": error} for field in form for error in field.errors]
         problems += [{"field": "", "message": error} for error in form.non_field_errors()]
-        labelled = [f"{field.label}: {error}" for field in form for error in field.errors]
+        labelled = [f"{field.label}{punctuation(': ')}{error}" for field in form for error in field.errors]
         super().__init__(" ".join([*map(str, form.non_field_errors()), *labelled]), fields=problems)
         self.values = form.posted_values() if isinstance(form, ChangesForm) else {}
 
