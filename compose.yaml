@@ -33,7 +33,10 @@ services:
   worker:
     <<: *console
     command: [worker]
-    deploy: {replicas: 2}
+    deploy:
+      replicas: 2
+      # Hard limits behind the console's own. A node's workers get three quarters of this memory between them.
+      resources: {limits: {memory: "${WORKER_MEMORY:-4g}", pids: 4096}}
 
   postgres:
     image: postgres:17

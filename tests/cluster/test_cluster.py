@@ -254,6 +254,9 @@ def one_cap_holds_for_all_servers(scene):
     assert scene.runs("held-capped") == 2
     page = scene.browser.get("/status/").text
     assert all(f":{node.process.pid}<" in page for node in scene.cluster.nodes)
+    status = scene.get("/status")
+    budgets = [node["limits"]["total_memory_mb"] for node in status["cluster"]["nodes"] if node["role"] == "worker"]
+    assert status["workers"]["limits"]["total_memory_mb"] == sum(budgets) > 0
     scene.let_go("held-capped")
     assert all(call.result().json()["success"] for call in calls)
 

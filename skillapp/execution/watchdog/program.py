@@ -113,7 +113,7 @@ class Watchdog:
 
     def _adopt(self, pids: list[int]) -> None:
         """A process belongs to the worker of its parent or of its session, and stays so when it leaves them."""
-        owners = {pid: tree for tree in self.trees.values() for pid in tree.members}
+        owners = {pid: tree for tree in self.trees.values() for pid in tree.processes}
         while True:
             before = len(owners)
             for pid in pids:

@@ -14,8 +14,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_WORK_BETWEEN_SAMPLES = 0.004
-"""Taking memory takes processor time. In this much, a worker can take some tens of megabytes at most."""
+_BYTES_A_SECOND = 10 << 30
+"""Taking memory takes processor time, so a worker is sampled when it has had enough of that to reach its limit."""
+_LEAST_WORK, _MOST_WORK = 0.002, 0.02
 _LONGEST_UNSAMPLED = 0.25
 _NONE = usage.Sample(0, 0)
 _SHARED_TO_MATTER = 8 << 20
@@ -28,6 +29,8 @@ class ProcessTree:
         self.terms = terms
         self.members: dict[int, float] = {}
         """The processor time of each process at the latest look, with parents before their children."""
+        self._wrappers: list[int] = []
+        """bubblewrap's own processes, which come first and use nothing."""
         self.light_at = float("-inf")
         """When it was last seen to answer light calls."""
         self._loaded = False
@@ -47,8 +50,15 @@ class ProcessTree:
         """The bytes that it holds. Growth since it was last weighed counts in full, even if the pages are shared."""
         return max(0, self._bound - self._shared) + self._files
 
+    @property
+    def processes(self) -> list[int]:
+        return [*self._wrappers, *self.members]
+
     def adopt(self, pid: int) -> None:
-        self.members[pid] = 0.0
+        if len(self._wrappers) < self.terms["wrappers"]:
+            self._wrappers.append(pid)
+        else:
+            self.members[pid] = 0.0
         if self._aside:
             scheduling.move([pid], scheduling.heavy_cores(self._cores))
 
@@ -61,16 +71,14 @@ class ProcessTree:
     def passed_limit(self, lineages: dict[int, usage.Lineage]) -> str:
         """Looks at the worker, and names the limit that it has passed, if any. One that sleeps costs almost nothing."""
         self._tally()
-        if len(self.members) - self.terms["wrappers"] > self.terms["processes"]:
+        if len(self.members) > self.terms["processes"]:
             return "processes"
-        now = time.monotonic()
-        due = self._aside or now - self._sampled_at > _LONGEST_UNSAMPLED
-        if self._unsampled >= _WORK_BETWEEN_SAMPLES or (self._unsampled and due):
+        now, limit = time.monotonic(), self.terms["memory"]
+        if self._unsampled and self._is_due(now):
             self._sample(now)
             self._judge_load(now)
         if self._files_stale and now >= self._files_at:
             self._count_files(now)
-        limit = self.terms["memory"]
         # Writing to a page that was shared takes memory that no sample shows.
         if self.memory > limit or (self._shared > _SHARED_TO_MATTER and now >= self._weigh_at):
             self.weigh(lineages)
@@ -97,21 +105,25 @@ class ProcessTree:
         aside = self._load is Load.HEAVY or (self._load is Load.MODERATE and beside_light_calls)
         if aside != self._aside and (cores := scheduling.heavy_cores(self._cores)):
             self._aside = aside
-            scheduling.move(self.members, cores if aside else self._cores)
+            scheduling.move(self.processes, cores if aside else self._cores)
 
     def kill(self, lineages: dict[int, usage.Lineage]) -> None:
         """The worker goes first, so that it cannot answer with the death of a child."""
-        for pid in self.members:
+        for pid in self.processes:
             known, found = lineages.get(pid), usage.lineage_of(pid)
             if known and found and known.started == found.started:
                 with suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
 
+    def _is_due(self, now: float) -> bool:
+        enough = min(max(_LEAST_WORK, (self.terms["memory"] - self.memory) / _BYTES_A_SECOND), _MOST_WORK)
+        return self._aside or self._unsampled >= enough or now - self._sampled_at > _LONGEST_UNSAMPLED
+
     def _tally(self) -> None:
         for pid, before in list(self.members.items()):
             if (seconds := usage.processor_seconds(pid)) is None:
                 del self.members[pid]
-                self._unsampled += _WORK_BETWEEN_SAMPLES
+                self._unsampled += _MOST_WORK
             elif seconds > before:
                 self.members[pid] = seconds
                 self._unsampled += seconds - before

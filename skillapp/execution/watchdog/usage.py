@@ -70,7 +70,8 @@ def processor_seconds(pid: int) -> float | None:
 
 
 def sample(pid: int) -> Sample:
-    status = read(_of_memory(pid, "status"))
+    if b"VmRSS" not in (status := read(f"/proc/{pid}/status")):
+        status = read(_of_memory(pid, "status"))
     memory = _sum(status, b"RssAnon", b"RssShmem", b"VmSwap") if b"RssAnon" in status else _sum(status, b"VmRSS")
     return Sample(memory * KIB, _sum(status, b"voluntary_ctxt_switches"))
 
