@@ -23,6 +23,7 @@ from skillapp.models.threads import in_thread, with_connection
 from skillapp.spec.versions import digest_prefix
 
 _REVISION = Poll(lambda: ConsoleState.objects.values_list("revision"))
+_NOT_SERVED = ("stable__warnings", "stable__manifest", "stable__executables")
 
 
 class LiveCatalog:
@@ -93,7 +94,7 @@ def _skills_after(old: Snapshot) -> dict[str, ServedSkill]:
     rollouts = {rollout.skill_id: rollout for rollout in running.select_related("canary")}
     changed = Skill.objects.filter(revision__gt=old.revision)
     teams = dict(SkillTeam.objects.filter(skill__in=changed.values("name")).values_list("skill", "team"))
-    for skill in changed.select_related("stable").iterator(500):
+    for skill in changed.select_related("stable").defer(*_NOT_SERVED).iterator(500):
         if skill.retired:
             skills.pop(skill.name, None)
         else:

@@ -198,7 +198,8 @@ def publish_skills(home, tools):
         for spec in specs
     )
     Version.objects.bulk_create(
-        Version(**version | {"skill_id": row.pk, "spec_json": spec}) for row, spec in zip(skills, specs, strict=True)
+        Version(**version | {"skill_id": row.pk, "spec_json": spec, "warnings": []})
+        for row, spec in zip(skills, specs, strict=True)
     )
     own = Version.objects.filter(skill=OuterRef("pk")).values("pk")
     Skill.objects.filter(stable=skill["stable_id"]).update(stable=Subquery(own))
