@@ -1,8 +1,12 @@
-"""Echo calls on an empty console, beside one with 10,000 skills, 5 million logged calls and a release running."""
+"""Echo calls on an empty console, beside one with 10,000 skills, 5 million logged calls and a release running.
+
+A third console has only the release, which tells its cost from that of size.
+"""
 
 import argparse
 import json
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -31,23 +35,29 @@ def main():
     parser.add_argument("folder", type=Path, help="for the large console, which is kept for the next run")
     parser.add_argument("--skills", type=int, default=10_000)
     parser.add_argument("--calls", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--seconds", type=int, default=5, help="of each turn")
     options = parser.parse_args()
     home = large_home(options.folder, options.skills, options.calls)
-    with tempfile.TemporaryDirectory() as empty:
+    with ExitStack() as stack:
+        empty, releasing = (stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2))
         servers.publish_echo(empty)
-        with servers.console(empty, "empty") as small, servers.console(home, "large") as large:
-            contenders = [Contender(server, HTTP, invoke(server.port, server.key)) for server in (small, large)]
-            for each in contenders:
-                run_load(each.request, 3)
-            for number in range(options.rounds):
-                for each in contenders[:: -1 if number % 2 else 1]:
-                    each.run(options.seconds)
-            print_contenders(contenders)
-            print_servers([small, large])
-    ratios = [b.rate / a.rate for a, b in zip(*(each.rounds for each in contenders), strict=True)]
-    print(f"\nlarge against empty: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+        start_release(releasing)
+        homes = {"empty": empty, "release only": releasing, "large": home}
+        running = [stack.enter_context(servers.console(folder, name)) for name, folder in homes.items()]
+        contenders = [Contender(server, HTTP, invoke(server.port, server.key)) for server in running]
+        for each in contenders:
+            run_load(each.request, 3)
+        for number in range(options.rounds):
+            for each in contenders[:: -1 if number % 2 else 1]:
+                each.run(options.seconds)
+        print_contenders(contenders)
+        print_servers(running)
+    *others, large = contenders
+    print()
+    for other in others:
+        ratios = [ours.rate / theirs.rate for ours, theirs in zip(large.rounds, other.rounds, strict=True)]
+        print(f"large against {other.server.name}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
     release = json.loads(servers.console_command(home, "rollout", "status", "echo", "--json"))
     print(f"The release is {release['state']}: {release['verdict']['reason']}")
 
