@@ -1,4 +1,4 @@
-"""Writes skillapp/discovery/related_words.txt from an embedding model's own vocabulary. It reads no routing set."""
+"""Writes related_words.txt and word_vectors.npz from an embedding model's own vocabulary. It reads no routing set."""
 
 import argparse
 import re
@@ -15,6 +15,7 @@ from skillapp.discovery.search.embedders import OnnxEmbedder, unit
 
 MOST_RELATED = 5
 LEAST_COSINE = 0.6
+DIMENSIONS = 128
 BATCH = 256
 
 
@@ -42,13 +43,22 @@ def lines(stems, vectors):
                 yield " ".join(stems[each] for each in [place, *near[:MOST_RELATED]])
 
 
+def reduced(vectors):
+    """The main components of what sets the words apart, in a byte each."""
+    centred = vectors - vectors.mean(axis=0)
+    small = unit(centred @ np.linalg.svd(centred, full_matrices=False)[2][:DIMENSIONS].T)
+    return np.rint(small * (127 / np.abs(small).max())).astype(np.int8)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="Xenova/all-MiniLM-L6-v2")
     model = parser.parse_args().model
     grouped = words_by_stem(model)
     header = f"# A stem, then its nearest by {model} (Apache-2.0). Made by `python -m tests.bench.related_words`."
-    found = lines(list(grouped), stem_vectors(model, grouped))
+    vectors, stems = stem_vectors(model, grouped), np.array(list(grouped), np.bytes_)
+    np.savez_compressed(Path(text.__file__).with_name("word_vectors.npz"), stems=stems, vectors=reduced(vectors))
+    found = lines(list(grouped), vectors)
     Path(text.__file__).with_name("related_words.txt").write_text("\n".join([header, *found, ""]), encoding="utf-8")
 
 

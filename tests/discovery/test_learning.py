@@ -164,5 +164,14 @@ def test_requests_to_a_hidden_skill_do_not_sway_scores():
     assert len(scores(own)) == 2
 
 
+def test_a_skill_gains_from_requests_on_the_same_topic():
+    requests = [("refund_order", "buy a violin"), ("searchFlights", "buy a sandwich"), ("track_parcel", "post")]
+    assert [ranked(requests, f"buy {thing}")[0].name for thing in ("trumpet", "pizza")] == [
+        "refund_order",
+        "searchFlights",
+    ]
+    assert ranked(requests, "trumpet") == []
+
+
 def test_requests_with_no_words_teach_nothing():
     assert [match.name for match in ranked([("refund_order", "12345 ?")], "forecast")] == ["get_weather"]

@@ -16,8 +16,9 @@ from skillapp.discovery.search.documents import SearchDocument
 from skillapp.discovery.search.embedders import Vectors, unit
 from skillapp.discovery.search.keywords import Hits, Mask, Scores
 from skillapp.discovery.search.tokenizer import pieces, terms, weighted_terms
+from skillapp.discovery.search.word_vectors import word_vectors
 
-_WEIGHT = 2.0
+_WEIGHT, _TOPIC_WEIGHT = 1.6, 1.5
 _SATURATION = 1.5
 _RARITY_POWER = 1.4
 _LENGTH_PENALTY = 0.75
@@ -67,6 +68,17 @@ class LearnedRequests:
         counts = np.bincount(places, weights) / stretch[self._skills]
         self._strengths = (counts / (counts + _SATURATION)).astype(np.float32)
         self._bounds = np.searchsorted(pairs // len(self._rows), np.arange(len(self._terms) + 1))
+        self._topics = self._sum_word_vectors(counts)
+
+    def _sum_word_vectors(self, counts: Scores) -> Vectors:
+        """Returns each skill's topic, and a last row of zeros."""
+        vectors, words = word_vectors(), self._terms.repeat(np.diff(self._bounds))
+        topics = np.zeros((len(self._rows) + 1, vectors.dimensions), np.float32)
+        order = np.argsort(self._skills, kind="stable")
+        ends = np.searchsorted(self._skills[order], np.arange(1, len(self._rows)))
+        for row, own in paced(enumerate(np.split(order, ends))):
+            topics[row] = vectors.sum(words[own], counts[own])
+        return unit(topics)
 
     def without_vectors(self) -> list[str]:
         return [text for text in self.terms_of if text not in self.vector_of]
@@ -100,8 +112,11 @@ class LearnedRequests:
         holders = np.bincount(term, seen[skill], len(sizes))
         holders = np.maximum(1 + (holders - 1) * among / taught, np.bincount(hits.term, minlength=len(sizes)))
         rarity = np.log1p((among - holders + 0.5) / (holders + 0.5)) ** _RARITY_POWER
-        worth = rarity * [weight for _, weight in weighted_terms(text).values()]
-        points = np.bincount(skill, worth[term] * self._strengths[places], len(seen)) * seen
+        weights = np.array([weight for _, weight in weighted_terms(text).values()])
+        points = np.bincount(skill, (rarity * weights)[term] * self._strengths[places], len(seen)) * seen.astype(float)
+        # A skill on the same topic gains too, though its users have yet to say these very words.
+        [asked] = unit(word_vectors().sum(hits.terms, np.where(weights == 1, rarity, 0))[None])
+        points += _TOPIC_WEIGHT * points.max() * np.maximum(self._topics @ asked, 0) * seen
         # What every skill earns, from the words that all requests have, is no evidence for any.
         return _WEIGHT * np.maximum(points - points.sum() / (taught + 3), 0)[rows]
 
