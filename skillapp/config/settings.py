@@ -321,7 +321,9 @@ class Settings(BaseSettings):
     embedding_model: str = Field(
         default="",
         description="A Hugging Face name, or a folder, with `tokenizer.json` and `onnx/model.onnx`. It turns semantic "
-        "search on, and needs the `semantic` extra. With a URL, it names the endpoint's model.",
+        "search on, and needs the `semantic` extra. With a URL, it names the endpoint's model. Use "
+        "`Xenova/all-MiniLM-L6-v2` for English. For requests in Chinese to find skills that are described in English, "
+        "use a multilingual model such as `sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2`.",
     )
     embedding_url: _Secret = Field(
         default="",
