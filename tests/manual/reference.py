@@ -108,7 +108,7 @@ def settings_page():
 
 def limits_page():
     names = [f"max_{field.name}" for field in fields(Limits)]
-    names += [name for name in Settings.model_fields if name not in names and re.search("^max_|budget", name)]
+    names += [name for name in Settings.model_fields if name not in names and re.search("^max_|_bytes$", name)]
     rows = [setting_row(name, Settings.model_fields[name]) for name in names]
     return page("Limits", LIMITS, table(("Variable", "Default", "Limits"), rows))
 
