@@ -66,5 +66,5 @@ def test_a_lost_worker_is_replaced_off_the_free_core_until_the_skill_answers(mak
 
 
 def test_load_is_the_time_between_waits_and_a_short_stretch_is_not_judged():
-    stretches = [(0.025, 0), (0.025, 5), (0.025, 250), (0.004, 0), (0.0001, 1)]
+    stretches = [(0.025, 0), (0.025, 5), (0.025, 250), (0.004, 0), (0.0007, 2)]
     assert [load_of(*stretch) for stretch in stretches] == [Load.HEAVY, Load.MODERATE, Load.LIGHT, None, None]

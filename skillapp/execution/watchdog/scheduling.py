@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _LIGHT_SECONDS, _HEAVY_SECONDS = 0.001, 0.02
+_LEAST_WAITS = 5
+"""With fewer, the tail of one heavier call could pass for light calls."""
 _LOWEST_PRIORITY = 19
 
 
@@ -41,7 +43,7 @@ def heavy_cores(cores: list[int]) -> list[int]:
 
 def load_of(seconds: float, waits: int) -> Load | None:
     """Judges a stretch of a worker's processor time, or returns None if it is too short. Each call ends in a wait."""
-    if waits > 1 and seconds < _LIGHT_SECONDS * waits:
+    if waits >= _LEAST_WAITS and seconds < _LIGHT_SECONDS * waits:
         return Load.LIGHT
     if seconds < _HEAVY_SECONDS:
         return None
