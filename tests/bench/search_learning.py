@@ -7,6 +7,7 @@ odd-numbered ones are searched. The weights were chosen on toole's history and i
 import argparse
 import io
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -34,7 +35,7 @@ def learn(folder, index, log):
         call | {"skill_name": name, "message_snapshot": case["query"]} for case in log for name in case["expected"]
     ]
     report = import_log(io.BytesIO("\n".join(map(json.dumps, lines)).encode()), actor=SYSTEM)
-    assert report.imported == len(lines), report
+    assert report.imported == len(lines), report.errors[:3]
     learning, snapshot = LiveLearning(folder), snapshot_of(*(document.spec for document in index.documents))
     learning.read_log(snapshot, index.semantic)
     while index.semantic and learning.logged.without_vectors():
@@ -85,6 +86,7 @@ def main():
     add_model_options(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
+        os.environ["SKILL_CONSOLE_MAX_IMPORTED_SKILLS"] = "10000"  # the catalogs are held in memory, not published
         open_home_at(home)
         print("| Set | Search | Queries | 1 | 10 | 10, even | 10, odd | Median ms |\n" + "|---" * 8 + "|")
         for name in options.sets:
