@@ -33,6 +33,7 @@ from skillapp.calls.asgi import (  # noqa: E402
     send_refusal,
 )
 from skillapp.config.limits import MIB  # noqa: E402
+from skillapp.discovery.queries import INDEX_AHEAD_FROM  # noqa: E402
 from skillapp.errors import TooLarge  # noqa: E402
 from skillapp.mcp.endpoint import TOOLSETS, serve_mcp  # noqa: E402
 from skillapp.models.threads import in_thread  # noqa: E402
@@ -78,7 +79,9 @@ class Application:
         async with AsyncExitStack() as stack:
             with _loading_for_good():
                 runtime = await stack.enter_async_context(running(self._admission))
-                await in_thread(runtime.discovery.index_ahead, runtime.snapshot)
+                if len(runtime.snapshot.skills) >= INDEX_AHEAD_FROM:  # the first search would wait for both
+                    await in_thread(runtime.discovery.index_ahead, runtime.snapshot)
+                    await asyncio.to_thread(_load_urls)
             self._tokens = runtime.authenticator.tokens is not None
             jobs = ExitStack()
             jobs.enter_context(timed_work(runtime, self._jobs))
