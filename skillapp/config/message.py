@@ -153,6 +153,7 @@ _PUNCTUATION: dict[str, str] = {
     ", ": Message("{item}, {next_item}", item="", next_item=""),
     "; ": Message("{clause}; {next_clause}", clause="", next_clause=""),
     "comma": Message("{phrase}, {next_phrase}", phrase="", next_phrase=""),
+    " ": Message("{sentence} {next_sentence}", sentence="", next_sentence=""),
     ".": Message("{reason}.", reason=""),
     ": ": Message("{label}: {value}", label="", value=""),
     " or ": Message("{choice} or {other_choice}", choice="", other_choice=""),

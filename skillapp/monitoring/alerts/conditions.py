@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy
 
 from skillapp.calllog.facets import BIN_RATIO
 from skillapp.calllog.record import Outcome
-from skillapp.config.message import Message, joined
+from skillapp.config.message import Message, joined, translated
 from skillapp.health.concerns import ConcernKind, share_of, slower_than
 from skillapp.health.formatting import count, latency, percent
 from skillapp.health.measures import Measures
@@ -80,7 +80,7 @@ _CONDITIONS = {
 
 
 def describe(measure: Measure, threshold: float, minutes: int) -> str:
-    return _CONDITIONS[measure] % {"limit": _format(measure, threshold), "minutes": count(minutes)}
+    return _CONDITIONS[measure] % {"limit": translated(_format(measure, threshold)), "minutes": count(minutes)}
 
 
 def judge_level(

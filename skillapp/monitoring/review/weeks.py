@@ -48,6 +48,9 @@ class Week:
     @property
     def label(self) -> str:
         sunday = self.monday + timedelta(days=6)
+        if sunday.year != self.monday.year:
+            days = {"monday": day_text(self.monday, year=True), "sunday": day_text(sunday, year=True)}
+            return Message("{monday} – {sunday}", **days)
         return Message(
             "{monday} – {sunday}, {year}", monday=day_text(self.monday), sunday=day_text(sunday), year=sunday.year
         )
