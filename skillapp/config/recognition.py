@@ -6,16 +6,16 @@ against the known templates, and translates what it recognizes.
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from string import Formatter
 from typing import Any
 
 from skillapp.config.message import Message, joined
 
-_LONGEST_TEXT, _MOST_SENTENCES, _MOST_TRIES = 4000, 30, 250
+_LONGEST_TEXT, _MOST_SENTENCES, _MOST_PARTS, _DEEPEST = 4000, 30, 1000, 12
 _SENTENCES_IN_A_TEMPLATE = 4
 _DISTINCTIVE_LETTERS = 16
-_JSON = re.compile(r"""["'\[{].*|-?[\d.,]+|true|false|null""", re.DOTALL)
+_JSON = re.compile(r"""["'\[{^].*|-?[\d.,]+|true|false|null""", re.DOTALL)
 _NAME = re.compile(r"\S+( \d\S*)?")
 """A name, which its version may follow."""
 _SENTENCE_END = re.compile(r"(?<=[.?!]) ")
@@ -48,7 +48,8 @@ class _Template:
         if self.letters >= _DISTINCTIVE_LETTERS or not unexplained:
             return True
         partly_explained = self.letters > 3 and len(unexplained) < len(self.fields)
-        return (self.letters >= 10 or partly_explained) and all(map(_NAME.fullmatch, unexplained))
+        evidence = [self.letters >= 10, partly_explained, all(map(_NAME.fullmatch, unexplained))]
+        return sum(evidence) >= 2
 
     def values_in(self, text: str) -> list[str] | None:
         """Returns what stands for each placeholder. It never backtracks, so hostile text costs no more than any."""
@@ -87,11 +88,20 @@ class Templates:
         lines = text.split("\n")
         if len(lines) > _MOST_SENTENCES:
             return text
-        tries = iter(range(1, _MOST_TRIES))
-        found = joined(*(self._sentences(line, tries) for line in lines), separator="\n")
+        search = _Search(self._exact, [each for each in self._with_fields if each.longest in text])
+        found = joined(*map(search.sentences, lines), separator="\n")
         return found if found == text else text
 
-    def _sentences(self, text: str, tries: Iterator[int]) -> str:
+
+class _Search:
+    """The search in one text. Each part of it is read once, and only so many parts are."""
+
+    def __init__(self, exact: dict[str, tuple[str, ...]], with_fields: list[_Template]) -> None:
+        self._exact, self._with_fields = exact, with_fields
+        self._read: dict[tuple[str, int, bool], tuple[int, str]] = {}
+        self._depth = 0
+
+    def sentences(self, text: str) -> str:
         """A template may span sentences. Returns the reading that explains the most letters."""
         sentences = _SENTENCE_END.split(text)
         if len(sentences) > _MOST_SENTENCES:
@@ -100,37 +110,42 @@ class Templates:
         for end in range(1, len(sentences) + 1):
             readings = []
             for start in reversed(range(max(0, end - _SENTENCES_IN_A_TEMPLATE), end)):
-                letters, message = self._message(" ".join(sentences[start:end]), tries, sentences=end - start)
+                letters, message = self._message(" ".join(sentences[start:end]), sentences=end - start)
                 readings.append((best[start][0] + letters, [*best[start][1], message]))
             best.append(max(readings, key=lambda reading: reading[0]))
         return joined(*best[-1][1])
 
-    def _message(self, text: str, tries: Iterator[int], sentences: int = 1, named: bool = True) -> tuple[int, str]:
+    def _message(self, text: str, sentences: int = 1, named: bool = True) -> tuple[int, str]:
         if " " not in text:  # a name or a value, even if a page has a word like it
             return 0, text
         if forms := self._exact.get(text):
             return sum(map(str.isalpha, text)), Message(*forms)
-        if not next(tries, 0):
-            return 0, text
+        if (key := (text, sentences, named)) not in self._read:
+            if len(self._read) >= _MOST_PARTS or self._depth >= _DEEPEST:
+                return 0, text
+            self._depth += 1
+            self._read[key] = self._with_values(*key)
+            self._depth -= 1
+        return self._read[key]
+
+    def _with_values(self, text: str, sentences: int, named: bool) -> tuple[int, str]:
         for template in self._with_fields:
             values = template.values_in(text) if template.longest in text else None
             # A placeholder holds no sentence's end: what follows it is read by itself.
             if values is None or any(_SENTENCE_END.search(value) and value not in self._exact for value in values):
                 continue
-            if found := self._filled(template, values, text, tries):
+            if found := self._filled(template, values, text):
                 return found
         # A field's name may stand before a sentence, or be the subject of one that starts with its verb.
         if named and sentences == 1 and (parts := _SUBJECT.fullmatch(text)):
-            letters, rest = self._message(parts[2], tries, named=False)
+            letters, rest = self._message(parts[2], named=False)
             if letters and (
                 parts[1].endswith((":", '"')) or (letters >= _DISTINCTIVE_LETTERS and _starts_with_verb(rest))
             ):
                 return letters, joined(parts[1], rest)
         return 0, text
 
-    def _filled(
-        self, template: _Template, values: list[str], text: str, tries: Iterator[int]
-    ) -> tuple[int, str] | None:
+    def _filled(self, template: _Template, values: list[str], text: str) -> tuple[int, str] | None:
         letters, parameters, unexplained = template.letters, {}, []
         for (name, spec, conversion), before, value in zip(template.fields, template.literals, values, strict=False):
             inner = 0
@@ -139,7 +154,7 @@ class Templates:
             elif before.endswith(('"', "'", "`")) or _is_quoted(value):
                 parameters[name] = value
             else:
-                inner, parameters[name] = self._message(value, tries)
+                inner, parameters[name] = self._message(value)
                 if not inner and not _JSON.fullmatch(value):
                     unexplained.append(value)
             letters += inner

@@ -19,6 +19,7 @@ from skillapp.execution.worker.frames import HEADER, length_of
 from skillapp.spec.diagnostics import Problem, Unloadable
 from skillapp.spec.files import Files, digest_of_files
 from skillapp.spec.model import Entry, FileEntry, SkillSpec
+from skillapp.config.message import joined
 
 STAND_IN = "1"
 """Stands in for a secret or variable that code reads as it loads. The real one may come only after publishing."""
@@ -77,7 +78,7 @@ class Probe:
                     return {}
                 return self._import(replace(launch, folder=folder, packages=packages, node_packages=node_packages))
         except NotReady as error:
-            raise Unloadable(Problem("error", " ".join(error.args))) from None
+            raise Unloadable(Problem("error", joined(*error.args))) from None
         except OSError as error:
             raise Unloadable(
                 Problem("error", Message("The console could not try the skill's code: {error}", error=error))

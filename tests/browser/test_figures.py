@@ -9,15 +9,19 @@ import pytest
 from django.urls import resolve
 from playwright.sync_api import expect
 
+from skillapp.access.teams import team_names
 from skillapp.calllog.periods import HOUR
 from skillapp.calllog.storage import write_records
+from skillapp.models.calls import Call
 from skillapp.operations.demo.staging import stage_demo
 from skillapp.releases.rollouts import abort_rollout
 from tests.browser import chromium
+from tests.browser.unmarked import UnmarkedText, strings_in
 from tests.calllog.records import record
 from tests.console import ADMIN
 from tests.figures import CallList, Page, compare_point, untrue_figures
 from tests.releases.scene import publish_two, start
+from tests.translations.pseudo_locale import pseudo_locale
 
 ROWS = 50
 PATIENCE_MS = 120_000
@@ -55,7 +59,7 @@ def click_mark(page, address, chart_number, name, press=None):
     pytest.fail(f"No mark of {name} can be clicked.")
 
 
-def test_every_figure_of_the_demo_equals_its_list(demo, console, page):
+def test_every_figure_of_the_demo_equals_its_list_and_every_text_is_marked(demo, console, page, tmp_path):
     pages, waiting = console.pages("viewer"), ["/", "/?range=24h", "/releases/", "/review/", "/review/?week=this"]
     seen, untrue, kinds = set(waiting), [], set()
     for address in waiting:
@@ -85,6 +89,14 @@ def test_every_figure_of_the_demo_equals_its_list(demo, console, page):
         shown, listed = compare_point(trace, index)
         assert shown == listed
         expect(page.locator("tbody tr")).to_have_count(min(CallList(page.url).count, ROWS))
+
+    with pseudo_locale(tmp_path / "locale"):
+        requests = Call.objects.values_list("query", flat=True).distinct()
+        data = [*strings_in("skills/**/*", "skillapp/operations/demo/**/*"), *filter(None, requests), *team_names()]
+        unmarked = UnmarkedText(page, data)
+        unmarked.crawl(console.pages(), "/", paths=3, queries=2)
+        unmarked.open("/skills/query_logistics/health/")
+    assert not unmarked.found, str(unmarked)
 
 
 def test_a_click_or_a_tap_opens_the_series_under_it(console, open_page):

@@ -17,12 +17,12 @@ _LATIN_RUN = re.compile(r"[ -~’…]+")
 _IDENTIFIER = re.compile(r"\S*(?:[\d_/=@$\\]|\w[.:]\w|[a-z][A-Z]|--)\S*|`[^`]*`|\b[A-Z]{2,}\b")
 _WORD = re.compile(r"[A-Za-z]+(?:[-'’][A-Za-z]+)*")
 NAMES = ["Skill Console", "Claude Code", "Claude Desktop", "Cursor", "VS Code", "Codex", "Gemini", "Python", "English"]
-NAMES += ["openai", "anthropic", "gemini", "mcp", "SQLite", "PostgreSQL"]
+NAMES += ["openai", "anthropic", "gemini", "mcp", "admin", "system", "billing", "SQLite", "PostgreSQL"]
 
 
 def _words(text):
     """Returns the runs of plain words in a text. A sentence's end or an identifier ends a run."""
-    for run in _LATIN_RUN.findall(re.sub(r"\w*…", "|", text)):
+    for run in _LATIN_RUN.findall(re.sub(r"[\w'-]*(…|\.\.\.)|\w+Error: .*", "|", text)):
         for part in re.split(r"[|.:;,()\"\[\]]", _IDENTIFIER.sub("|", run)):
             phrase = " ".join(_WORD.findall(part))
             if len(phrase) > 1 and not re.fullmatch(r"[a-z]+(-[a-z]+)+", phrase):  # such as a lint rule's name

@@ -54,6 +54,7 @@ def latin(text):
             '(at least 1, at most 5) or null, but got the string "a few". Example: 1.',
             "weather city days null a few",
         ),
+        ('"id" must be a string (matching ^[0-9]{10}$), but got the number 7. Example: "0000000007".', "id"),
         ("A person denied this call: the amount is wrong", "the amount is wrong"),
     ],
 )

@@ -121,7 +121,7 @@ def windows_of(shown: Range) -> list[Range]:
 def _figure(concern: Concern, value: float | None) -> str:
     if concern.kind is ConcernKind.FAILING:
         return percent(1 - (value or 0))
-    return {ConcernKind.SLOW: latency, ConcernKind.SILENT: count}.get(concern.kind, percent)(value)
+    return translated({ConcernKind.SLOW: latency, ConcernKind.SILENT: count}.get(concern.kind, percent)(value))
 
 
 def _evidence(concern: Concern, window: Range, shown: Range) -> str:

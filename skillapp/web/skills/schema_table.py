@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from django.utils.translation import gettext_lazy
+
 from skillapp.spec.model import Schema
 from skillapp.spec.schema.formatting import type_names
 from skillapp.spec.schema.samples import written_examples
@@ -15,7 +17,7 @@ from skillapp.web.ui.markup import json_text
 
 MOST_ROWS = 300
 
-_RULES = {
+_RULES: dict[str, Any] = {
     "format": "{}",
     "pattern": "/{}/",
     "minimum": "≥ {}",
@@ -23,10 +25,10 @@ _RULES = {
     "maximum": "≤ {}",
     "exclusiveMaximum": "< {}",
     "multipleOf": "× {}",
-    "minLength": "length ≥ {}",
-    "maxLength": "length ≤ {}",
-    "minItems": "items ≥ {}",
-    "maxItems": "items ≤ {}",
+    "minLength": gettext_lazy("length ≥ {}"),
+    "maxLength": gettext_lazy("length ≤ {}"),
+    "minItems": gettext_lazy("items ≥ {}"),
+    "maxItems": gettext_lazy("items ≤ {}"),
 }
 
 
