@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from skillapp.config.message import Message
+from skillapp.config.message import Message, joined
 from skillapp.execution.code_cache import draft_folder, write_files
 from skillapp.execution.environments import Environments, NotReady
 from skillapp.execution.node import node_packages_of
@@ -19,7 +19,6 @@ from skillapp.execution.worker.frames import HEADER, length_of
 from skillapp.spec.diagnostics import Problem, Unloadable
 from skillapp.spec.files import Files, digest_of_files
 from skillapp.spec.model import Entry, FileEntry, SkillSpec
-from skillapp.config.message import joined
 
 STAND_IN = "1"
 """Stands in for a secret or variable that code reads as it loads. The real one may come only after publishing."""

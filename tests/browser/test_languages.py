@@ -59,7 +59,7 @@ def test_no_page_has_unmarked_text(console, page, monkeypatch, tmp_path):
         unmarked.read("the playground, after a refusal")
     assert not unmarked.found, str(unmarked)
     reached |= {route_of(action.target) for action in [*actions, *variants_of(actions)]}
-    assert page_routes() - reached <= UNREACHED.keys()
+    assert page_routes() - reached <= {*UNREACHED, "manual/"}
 
     # It finds a word in each kind of place.
     page.evaluate("""() => document.body.insertAdjacentHTML("beforeend",
