@@ -19,6 +19,8 @@ UNRULY = """
         return globals().pop("result", "fine")
 """
 SKILL = python_skill(UNRULY, memory_mb=200)
+RESERVED = "int(open('/proc/self/statm').read().split()[0]) * mmap.PAGESIZE"
+LEAVE_LITTLE = f"import mmap; held = mmap.mmap(-1, (185 << 20) - {RESERVED})"
 SLEEPER = "[sys.executable, '-ISc', 'import time; time.sleep(300)']"
 
 
@@ -45,9 +47,18 @@ def test_a_death_is_a_crash_whose_cause_is_kept_from_the_caller(workers):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit")
 def test_running_out_of_memory_names_the_limit_and_replaces_the_worker(workers):
-    reply = workers.call(SKILL, {"do": "mark = 1; hoard = [bytearray(90_000_000) for _ in range(9)]"})
-    assert (reply.ending, "200 MB" in reply.message) == (Ending.CRASHED, True)
-    assert workers.call(SKILL, {"do": "result = 'mark' in globals()"}).data is False
+    for action in [
+        "hoard = [bytearray(90_000_000) for _ in range(9)]",
+        "import mmap; mmap.mmap(-1, 300 << 20)",
+        "import threading; threading.stack_size(300 << 20); threading.Thread().start()",
+        f"{LEAVE_LITTLE}; import numpy",
+    ]:
+        reply = workers.call(SKILL, {"do": f"mark = 1; {action}"})
+        assert (reply.ending, "200 MB" in reply.message) == (Ending.CRASHED, True), reply.detail
+        assert workers.call(SKILL, {"do": "result = 'mark' in globals()"}).data is False
+
+    unloadable = workers.call(python_skill(f"{LEAVE_LITTLE}; import numpy", memory_mb=200))
+    assert "Raise memory_mb, which is 200." in unloadable.detail
 
 
 def test_a_timeout_ends_the_worker_and_all_its_children_and_keeps_what_was_printed(workers):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import faulthandler
 import fcntl
 import os
@@ -64,6 +65,21 @@ def filled_scratch(setup: dict[str, Any]) -> bool:
         return setup["limits_scratch"] and all(disk.f_bavail * disk.f_frsize > _NEARLY_FULL for disk in disks)
     except OSError:
         return False
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """The kernel's limit also refuses a mapping, a thread's stack and a library, and none of these is a MemoryError."""
+    if isinstance(error, ImportError):
+        cause = error.__cause__ or error.__context__
+        if not error.path and isinstance(cause, ImportError):
+            error = cause
+        with suppress(OSError):
+            # A disk that runs no programs gives the same words.
+            if error.path and "failed to map segment" in str(error):
+                return not os.statvfs(error.path).f_flag & os.ST_NOEXEC
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    return isinstance(error, MemoryError) or (type(error) is RuntimeError and str(error) == "can't start new thread")
 
 
 def out_of_memory(memory_mb: int, *, in_all: bool) -> str:

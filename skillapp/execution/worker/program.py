@@ -117,14 +117,13 @@ class LoadedSkill:
         return self._loop.run_until_complete(result)
 
     def _crash(self, error: BaseException) -> dict[str, Any]:
-        answer = {"ending": "crashed", "message": Message("The skill failed with an unexpected error.")}
+        answer: dict[str, Any] = {"ending": "crashed", "message": Message("The skill failed with an unexpected error.")}
         full = isinstance(error, OSError) and error.errno == errno.ENOSPC and confinement.filled_scratch(self._setup)
-        if not full and not isinstance(error, MemoryError):
-            advice = advise(error, self._setup["folder"], self._setup["entry"]["roots"], loading=False)
-            return {**answer, "detail": _advised(advice, failures.trace(error, self._setup["folder"]))}
-        _free_locals(error)
-        message = confinement.out_of_memory(self._setup["memory_mb"], in_all=full)
-        return {**answer, "message": message, "detail": failures.trace(error, self._setup["folder"]), "spent": True}
+        if full or confinement.lacks_memory(error):
+            _free_locals(error)
+            answer |= {"message": confinement.out_of_memory(self._setup["memory_mb"], in_all=full), "spent": True}
+        advice = advise(error, self._setup["folder"], self._setup["entry"]["roots"], loading=False)
+        return {**answer, "detail": _advised(advice, failures.trace(error, self._setup["folder"]))}
 
     def _within_limit(self, answer: dict[str, Any], began: float) -> bytes:
         answer["run_ms"] = round((time.perf_counter() - began) * 1000, 3)
@@ -242,6 +241,8 @@ def main(descriptor: int, lifeline: int) -> None:
     except BaseException as error:
         failure = failures.load_failure(error, setup["folder"])
         advice = advise(error, setup["folder"], setup["entry"]["roots"], loading=True)
+        if not advice and confinement.lacks_memory(error):
+            advice = Message("Raise memory_mb, which is {memory_mb}.", memory_mb=setup["memory_mb"])
         channel.send(to_json({**failure, "fix": advice, "detail": _advised(advice, failure["detail"])}))
         os._exit(1)
     while True:
