@@ -91,12 +91,12 @@ def _announce(address: str) -> None:
     from skillapp.execution.options import WorkerOptions
     from skillapp.execution.sandbox import isolation_in_force
 
+    options = WorkerOptions.from_environment()  # a bad limit is refused before the console is said to be up
     stdout.print(f"Skill Console is at {address} (its data is in {settings.HOME})", style="bold")
     if token := setup_token():
         stdout.print(f"Create the first admin: {settings.PUBLIC_URL or address}/setup/{token}/")
     if settings.BROKER_URL:
         stdout.print("Calls to Python skills go to the worker nodes. This server loads code only to publish it.")
-    options = WorkerOptions.from_environment()
     isolation = isolation_in_force(options)
     stdout.print(isolation.summary, style="" if isolation.sandboxed else "yellow")
     if not settings.BROKER_URL:

@@ -108,3 +108,10 @@ def test_help_and_run_load_neither_django_nor_the_server(tmp_path):
         assert done.returncode == 0
         assert "typer" in imported
         assert not imported & {"django", "uvicorn", "mcp", "openai", "numpy"}
+
+
+def test_a_bad_disk_budget_stops_the_server_at_start(tmp_path):
+    env = {"SKILL_CONSOLE_HOME": str(tmp_path / "home"), "SKILL_CONSOLE_KEEP_PAYLOAD_BYTES": "2GB"}
+    ended = run_command("serve", "--port", "0", env=env, cwd=tmp_path, timeout=120)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "SKILL_CONSOLE_KEEP_PAYLOAD_BYTES is '2GB'" in ended.stderr

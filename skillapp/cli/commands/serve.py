@@ -33,8 +33,10 @@ def serve(
     if watch and folder is None:
         raise typer.BadParameter("--watch needs a folder: make ./skills, or give --skills.")
     from skillapp.access.oidc.options import require_whole_settings
+    from skillapp.config.settings import read_settings
 
     require_whole_settings()
+    _ = read_settings().keep_payload_bytes  # only timed work needs it, so a bad value would leave the log unbounded
     admit_hosts(host)
     listener = listen(host, port)
     actor = open_home()
