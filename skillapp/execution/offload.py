@@ -61,7 +61,7 @@ class Offloader:
         if self._ready:
             with suppress(TimeoutError, OSError, EOFError):
                 async with asyncio.timeout(seconds):
-                    return await self._elsewhere(work)  # type: ignore[no-any-return]
+                    return await self._elsewhere(work)
         began = time.monotonic()
         result = function(*arguments)
         if began > self._spent_since + IDLE_SECONDS:
