@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from skillapp.config.message import Message, translated
+from skillapp.config.message import Message, punctuation, translated
 from skillapp.health.advice import explain, is_withdrawn, next_step
 from skillapp.health.concerns import Concern, ConcernKind
 from skillapp.health.diagnosis import Cause, Symptom, cause_of
@@ -95,7 +95,7 @@ def concern_card(
         concern.kind,
         _HEADLINES[FlagKind(concern.flag) if concern.flag else concern.kind] % {"now": _figure(concern, concern.now)},
         _evidence(concern, window, shown),
-        mark_safe(" ".join(map(_with_names, explain(symptom, cause)))),
+        mark_safe(punctuation(" ").join(map(_with_names, explain(symptom, cause)))),
         _with_names(next_step(symptom, cause, skill)),
         cause.example,
         _("An operator") if for_operator else owner or _("Its author"),
