@@ -78,7 +78,9 @@ class Templates:
             except ValueError:  # a page's text, whose braces are no placeholders
                 continue
         usable = [each for each in templates if each.is_usable]
-        self._exact = {each.literals[0]: each.forms for each in usable if not each.fields and len(each.forms) == 1}
+        self._exact: dict[str, tuple[str, ...]] = {
+            each.literals[0]: each.forms for each in usable if not each.fields and len(each.forms) == 1
+        }
         self._with_fields = sorted((each for each in usable if each.fields), key=lambda each: -each.letters)
 
     def recognize(self, text: str) -> str:
