@@ -28,8 +28,12 @@ async def serve_batch(messages: list[Any], serve_one: ServeOne, send: Send) -> N
     if replies := [reply for reply in answers if reply]:
         await send_json(send, 200, replies)
     else:
-        await send({"type": "http.response.start", "status": 202, "headers": [(b"content-length", b"0")]})
-        await send({"type": "http.response.body"})
+        await send_accepted(send)
+
+
+async def send_accepted(send: Send) -> None:
+    await send({"type": "http.response.start", "status": 202, "headers": [(b"content-length", b"0")]})
+    await send({"type": "http.response.body"})
 
 
 async def _reply_to(message: Any, serve_one: ServeOne) -> Json | None:

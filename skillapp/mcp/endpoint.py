@@ -17,10 +17,19 @@ from skillapp.calls.baggage import baggage_in
 from skillapp.calls.payloads import read_json
 from skillapp.errors import Busy, Refusal
 from skillapp.mcp import search_tools, tools
-from skillapp.mcp.batches import is_batch, serve_batch
+from skillapp.mcp.batches import is_batch, send_accepted, serve_batch
 from skillapp.mcp.cancellation import OpenCalls, with_session
-from skillapp.mcp.direct import DirectCall, direct_call, is_stateless
+from skillapp.mcp.direct import (
+    DirectCall,
+    DirectRequest,
+    direct_call,
+    direct_request,
+    is_about_session,
+    is_initialized_notice,
+    is_stateless,
+)
 from skillapp.mcp.files import with_blobs
+from skillapp.mcp.handshake import handshake_result, send_only_post
 from skillapp.mcp.list_changes import serve_notices
 from skillapp.mcp.origins import answer_preflight, require_allowed_origin, with_cors
 from skillapp.mcp.request import InvalidParams, Json, McpRequest
@@ -99,6 +108,16 @@ async def _serve_message(
             open_calls.remove(request)
         await (EventStream(send).end() if request.withdrawn else send_json(send, 200, reply))
         return
+    if _headers_are_single(request, scope):
+        if asked := direct_request(message, request.headers):
+            await _send_answer(asked, toolset, request, with_session(send) if asked.method == "initialize" else send)
+            return
+        if is_initialized_notice(message, request.headers):
+            await send_accepted(send)
+            return
+        if is_about_session(scope["method"], request.headers):
+            await send_only_post(send)
+            return
     by_sdk = partial(_serve_by_sdk, request, scope, receive, json.dumps(message).encode() if body is None else body)
     match message:
         case {"method": "tools/call", "id": int() | str()}:
@@ -152,8 +171,8 @@ async def _serve_by_sdk(request: McpRequest, scope: Scope, receive: Receive, bod
     await request.runtime.part(sdk.Transports).serve(toolset, request, scope, _replaying(body, receive), send)
 
 
-async def _send_answer(call: DirectCall, toolset: ModuleType, request: McpRequest, send: Send) -> None:
-    await send_json(send, 200, await _answer(call, toolset, request))
+async def _send_answer(asked: DirectRequest, toolset: ModuleType, request: McpRequest, send: Send) -> None:
+    await send_json(send, 200, await _answer(asked, toolset, request))
 
 
 async def _admit(scope: Scope, headers: Mapping[bytes, bytes]) -> McpRequest:
@@ -178,15 +197,17 @@ def _message(body: bytes) -> Any:
         return None
 
 
-async def _answer(call: DirectCall, toolset: ModuleType, request: McpRequest) -> Json:
+async def _answer(asked: DirectRequest, toolset: ModuleType, request: McpRequest) -> Json:
     try:
-        return call.reply(await toolset.call_tool(request, call.name, call.arguments, call.meta))
+        if isinstance(asked, DirectCall):
+            return asked.reply(await toolset.call_tool(request, asked.name, asked.arguments, asked.meta))
+        return asked.reply(await handshake_result(asked, toolset, request))
     except InvalidParams as refusal:
-        return call.error(refusal)
+        return asked.error(refusal)
     except Exception:
-        logger.exception("An MCP call failed.")
+        logger.exception("An MCP request failed.")
         error = {"code": _INTERNAL_ERROR, "message": "The console failed on this request. Its log has the details."}
-        return {"jsonrpc": "2.0", "id": call.id, "error": error}
+        return {"jsonrpc": "2.0", "id": asked.id, "error": error}
 
 
 @cache

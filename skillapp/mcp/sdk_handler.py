@@ -1,4 +1,4 @@
-"""Adapts a function of an `McpRequest` to the SDK. It imports the SDK, which a plain tool call never loads."""
+"""Adapts a function of an `McpRequest` to the SDK. It imports the SDK, which a client of tools alone never loads."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar

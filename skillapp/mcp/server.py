@@ -1,4 +1,4 @@
-"""The official SDK's server, for everything but a plain tool call. It is stateless, and speaks every revision."""
+"""The official SDK's server, for all that `direct.py` leaves. It is stateless, and speaks every revision."""
 
 import asyncio
 import sys

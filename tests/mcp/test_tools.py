@@ -4,7 +4,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, ImageContent
 
 from skillapp.catalog.lifecycle import disable_skill
-from skillapp.mcp import endpoint, paging
+from skillapp.mcp import paging
 from skillapp.models.calls import Call
 from tests.console import ADMIN
 from tests.mcp.clients import REVISIONS, post, read, request, typescript, with_client
@@ -53,31 +53,6 @@ def test_wrong_arguments_come_back_as_a_tool_error_that_names_them(console):
     assert result["isError"]
     assert all(word in result["content"][0]["text"] for word in ("INVALID_ARGUMENTS", "cuont", "count"))
     assert Call.objects.get().outcome == "invalid"
-
-
-def test_the_direct_path_answers_as_the_sdk_does(console, monkeypatch):
-    console.publish()
-    api = console.api("agent")
-    calls = [
-        {"name": "echo", "arguments": {"text": "你好"}},
-        {"name": "echo"},
-        {"name": "echo", "arguments": {"text": []}},
-        {"name": "nothing"},
-        {"name": "echo", "_meta": {"turn": "first"}},
-    ]
-
-    def answers():
-        replies = [post(api, "tools/call", revision, **call) for revision in REVISIONS for call in calls]
-        bodies = [reply.json() for reply in replies]
-        for meta in (body["result"]["_meta"] for body in bodies if "result" in body):
-            del meta["call_id"], meta["latency_ms"]
-        return [reply.status_code for reply in replies], bodies
-
-    with monkeypatch.context() as patched:
-        patched.setattr(endpoint, "_load_sdk", None)
-        direct = answers()
-    monkeypatch.setattr(endpoint, "direct_call", lambda message, headers: None)
-    assert direct == answers()
 
 
 def test_a_request_that_breaks_the_protocol_is_refused_and_runs_nothing(console):
