@@ -10,7 +10,7 @@ from mcp import MCPError
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult
 
-from skillapp.mcp import content, results
+from skillapp.mcp import content, replies
 from skillapp.models.files import StoredFile
 from tests.mcp.clients import REVISIONS, post, read, request, typescript, with_client
 from tests.remote_servers import AsgiServer
@@ -40,7 +40,7 @@ def encoded(data):
 
 @pytest.fixture
 def key(console, monkeypatch):
-    monkeypatch.setattr(results, "INLINE_BYTES", 500_000)
+    monkeypatch.setattr(replies, "INLINE_BYTES", 500_000)
     console.publish("make", MAKE)
     return console.key("agent")
 
