@@ -1,19 +1,23 @@
-"""Encryption at rest, under a key derived from the console's secret key."""
+"""Encryption at rest, under a key derived from the console's secret key.
+
+`cryptography` takes 6 MB, so it is imported when something is first encrypted or decrypted.
+"""
 
 import base64
 import functools
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cryptography.exceptions import InvalidTag
-from cryptography.fernet import Fernet, InvalidToken
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from skillapp.config.message import Message
 from skillapp.errors import Unavailable
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _NONCE = 12
 
@@ -28,6 +32,8 @@ def encrypt(value: Any) -> str:
 
 
 def decrypt(text: str) -> Any:
+    from cryptography.fernet import InvalidToken
+
     try:
         return json.loads(_cipher(settings.SECRET_KEY).decrypt(text))
     except InvalidToken:
@@ -41,6 +47,8 @@ def encrypt_bytes(content: bytes, place: str) -> bytes:
 
 
 def decrypt_bytes(sealed: bytes, place: str) -> bytes:
+    from cryptography.exceptions import InvalidTag
+
     try:
         return _bulk_cipher(settings.SECRET_KEY).decrypt(sealed[:_NONCE], sealed[_NONCE:], place.encode())
     except InvalidTag:
@@ -55,10 +63,14 @@ def _under_another_key() -> Undecryptable:
 
 
 @functools.cache
-def _bulk_cipher(secret_key: str) -> AESGCM:
+def _bulk_cipher(secret_key: str) -> "AESGCM":
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
     return AESGCM(salted_hmac("sealing bytes", "", secret_key, algorithm="sha256").digest())
 
 
 @functools.cache
-def _cipher(secret_key: str) -> Fernet:
+def _cipher(secret_key: str) -> "Fernet":
+    from cryptography.fernet import Fernet
+
     return Fernet(base64.urlsafe_b64encode(salted_hmac("sealing", "", secret_key, algorithm="sha256").digest()))

@@ -35,7 +35,7 @@ def test_with_no_model_the_routes_and_pages_say_how_to_set_one(console):
 def test_a_server_loads_no_large_library_before_it_needs_it():
     program = "import sys, console.asgi, console.urls; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert {"openai", "mcp", "numpy", "httpx2"}.isdisjoint(loaded)
+    assert {"openai", "mcp", "numpy", "httpx2", "cryptography"}.isdisjoint(loaded)
 
 
 def test_each_failure_of_the_endpoint_has_its_own_error(console, model):
