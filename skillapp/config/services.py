@@ -62,4 +62,5 @@ def _require_cluster(database: str, broker: str) -> None:
 
 def _require_extra(setting: str, module: str) -> None:
     if find_spec(module) is None:
-        raise Refusal(f"SKILL_CONSOLE_{setting} needs the cluster extra.", hint="Install skill-console[cluster].")
+        hint = "In a clone of the repository, run `uv tool install '.[cluster]'`."
+        raise Refusal(f"SKILL_CONSOLE_{setting} needs the cluster extra.", hint=hint)

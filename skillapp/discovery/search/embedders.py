@@ -51,7 +51,9 @@ class OnnxEmbedder:
             self._tokenizer = Tokenizer.from_file(str(vocabulary))
         except ImportError as error:
             raise Unavailable(
-                Message("A local embedding model needs `pip install 'skill-console[semantic]'`.")
+                Message(
+                    "A local embedding model needs `uv tool install '.[semantic]'`, run in a clone of the repository."
+                )
             ) from error
         except Exception as error:  # Both libraries raise plain exceptions.
             raise Unavailable(
