@@ -123,5 +123,5 @@ class CallLog(Protocol):
     def writable(self) -> bool:
         """False while writes fail. New calls are then refused."""
 
-    async def write(self, record: CallRecord) -> bool:
-        """Return once the record is committed, or False when it could only be kept for later."""
+    async def write(self, record: CallRecord, seconds: float | None = None) -> bool:
+        """Returns once the record is committed, or False when it is kept for later or the `seconds` are over."""

@@ -1,7 +1,6 @@
 """Records as table rows. Nothing that a caller or a skill puts in a record may make a row unwritable."""
 
 import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +28,7 @@ from skillapp.calllog.record import CallRecord, new_call_id
 from skillapp.config.message import dump_text
 from skillapp.config.settings import read_settings
 from skillapp.execution.attempt import Encoded
+from skillapp.execution.worker.compact_json import compact_encoder
 from skillapp.models.calls import Call, ImportedLine, Rollup
 from skillapp.models.fields import storable
 from skillapp.results.shortening import Shortened, cap_payload
@@ -53,7 +53,7 @@ ROLLUP_COLUMNS = (*ROLLUP_KEY, "calls", "timed", "total_ms", "first_at", "last_a
 
 _start_of = itemgetter(ROLLUP_COLUMNS.index("start"))
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - both databases are given UTC as text with no zone
-_encode = json.JSONEncoder(separators=(",", ":"), default=str, skipkeys=True, check_circular=False).encode
+_encode = compact_encoder(default=str, skipkeys=True)
 
 
 @dataclass(frozen=True)

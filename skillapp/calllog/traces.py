@@ -24,7 +24,7 @@ def open_span(record: CallRecord) -> str:
 
 def trace_headers(traceparent: str) -> dict[str, str]:
     """The headers that let a service continue the trace. A caller's malformed value is not passed on."""
-    return {"traceparent": traceparent} if _TRACEPARENT.fullmatch(traceparent) else {}
+    return {"traceparent": traceparent} if traceparent and _TRACEPARENT.fullmatch(traceparent) else {}
 
 
 def trace_id_of(traceparent: str) -> str:
@@ -50,7 +50,7 @@ class Spans:
             from opentelemetry.sdk.trace import TracerProvider
             from opentelemetry.sdk.trace.export import BatchSpanProcessor
         except ImportError:
-            logger.warning("An OTLP endpoint is set, but no spans are sent. Install skill-console[otel].")
+            logger.warning("An OTLP endpoint is set, but no spans are sent. That needs the otel extra.")
             return None
         service = OTELResourceDetector().detect().attributes.get("service.name") or "skill-console"
         provider = TracerProvider(resource=Resource.create({"service.name": service}), shutdown_on_exit=False)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import queue
 import threading
+import time
 from collections import defaultdict, deque
 from contextlib import suppress
 from typing import Any
@@ -17,6 +18,9 @@ from skillapp.models.threads import drop_connection
 logger = logging.getLogger(__name__)
 
 Waiting = tuple[CallRecord, "asyncio.Future[bool]"]
+_ENOUGH, _MOST_TURNS = 32, 12
+_IDLE_TURN = 30e-6
+"""A turn of the event loop that takes less than these seconds did nothing."""
 
 
 class LogWriter:
@@ -26,7 +30,9 @@ class LogWriter:
         self.writable = True
         self._patience = patience
         self._retry_every = retry_every
-        self._waiting: queue.SimpleQueue[Waiting | None] = queue.SimpleQueue()
+        self._waiting: deque[Waiting] = deque()
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._gathering: asyncio.AbstractEventLoop | None = None
         self._kept: deque[CallRecord] = deque(maxlen=most_kept)
         self._closed = False
         self._closing = threading.Lock()
@@ -34,28 +40,52 @@ class LogWriter:
         self._thread = threading.Thread(target=self._run, name="call-log", daemon=True)
         self._thread.start()
 
-    async def write(self, record: CallRecord) -> bool:
-        committed: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+    async def write(self, record: CallRecord, seconds: float | None = None) -> bool:
+        loop = asyncio.get_running_loop()
+        committed: asyncio.Future[bool] = loop.create_future()
         with self._closing:
             if self._closed:
                 return False
-            self._waiting.put((record, committed))
-        return self.writable and await committed
+            self._waiting.append((record, committed))
+        if self._gathering is not loop:
+            self._gathering = loop
+            loop.call_soon(self._gather, loop, time.perf_counter(), _MOST_TURNS)
+        if not self.writable or seconds is None:
+            return self.writable and await committed
+        timer = loop.call_later(seconds, _settle, [(committed, False)])
+        try:
+            return await committed
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
         """Blocks until all that was handed in is written, or has been tried once more."""
         with self._closing:
             self._closed = True
-            self._waiting.put(None)
+        self._wake.put(None)
         self._thread.join()
         self.writable = False
 
+    def _gather(self, loop: asyncio.AbstractEventLoop, last_turn: float, turns_left: int) -> None:
+        """Wakes the thread once the loop has nothing else to do, or enough records wait.
+
+        A transaction costs as much as several calls, and its thread competes with the loop for the interpreter.
+        """
+        now = time.perf_counter()
+        if turns_left and now - last_turn > _IDLE_TURN and len(self._waiting) < _ENOUGH:
+            loop.call_soon(self._gather, loop, now, turns_left - 1)
+        else:
+            self._gathering = None
+            self._wake.put(None)
+
     def _run(self) -> None:
         closing = False
-        while not closing:
-            taken = self._take()
-            closing = None in taken
-            waiting = [entry for entry in taken if entry]
+        while not closing or self._waiting:
+            if not closing:
+                with suppress(queue.Empty):
+                    self._wake.get(timeout=self._retry_every if self._kept else None)
+                closing = self._closed
+            waiting = self._take()
             records = [record for record, _ in waiting]
             if self._kept:
                 _answer(waiting, [False] * len(waiting))
@@ -67,12 +97,12 @@ class LogWriter:
             logger.error("Stopping with %d calls that could not be logged.", len(self._kept))
         connection.close()
 
-    def _take(self) -> list[Waiting | None]:
-        taken = []
-        with suppress(queue.Empty):
-            taken.append(self._waiting.get(timeout=self._retry_every if self._kept else None))
-        while len(taken) < RECORDS_PER_TRANSACTION and not self._waiting.empty():
-            taken.append(self._waiting.get())
+    def _take(self) -> list[Waiting]:
+        while not self._wake.empty():
+            self._wake.get()
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), RECORDS_PER_TRANSACTION))]
+        if self._closed or len(taken) == RECORDS_PER_TRANSACTION:
+            self._wake.put(None)
         return taken
 
     def _commit(self, records: list[CallRecord]) -> list[bool]:

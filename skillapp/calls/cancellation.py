@@ -37,7 +37,7 @@ class Cancellation:
         self._tasks.append(asyncio.current_task())
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._tasks.remove(task := asyncio.current_task())
+        self._tasks.remove(task := self._tasks[0] if len(self._tasks) == 1 else asyncio.current_task())
         if self.asked and task and not task.uncancel() and kind is asyncio.CancelledError:
             self.took_effect = True
             raise Cancelled from None

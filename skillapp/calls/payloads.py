@@ -7,6 +7,7 @@ from skillapp.config.limits import Limits
 from skillapp.config.message import Message
 from skillapp.errors import Malformed, TooLarge
 from skillapp.execution.attempt import Encoded
+from skillapp.execution.worker.compact_json import compact_encoder
 
 
 def _refuse_constant(name: str) -> None:
@@ -14,13 +15,13 @@ def _refuse_constant(name: str) -> None:
 
 
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
-encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_encode_as_sent = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False).encode
+encode_json = compact_encoder(allow_nan=False)
+_encode_as_sent = compact_encoder(allow_nan=False, ensure_ascii=False)
 
 
 def read_json(text: bytes | str, what: str = Message("The body")) -> Any:
     try:
-        return _decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text.removeprefix("\ufeff"))
+        return _decode((text.decode() if isinstance(text, bytes) else text).removeprefix("\ufeff"))
     except RecursionError:
         raise TooLarge(Message("{what} is nested too deeply.", what=what)) from None
     except ValueError as error:

@@ -173,12 +173,8 @@ class Pipeline:
         except Exception as error:
             return _judge_error(error, call, began)
 
-    async def _logged(self, call: Call) -> bool:
-        try:
-            async with asyncio.timeout(grace_left(call)):
-                return await self.log.write(call.record)
-        except TimeoutError:
-            return False
+    def _logged(self, call: Call) -> Awaitable[bool]:
+        return self.log.write(call.record, grace_left(call))
 
     async def _run(self, call: Call) -> Judgement:
         request, spec = call.request, call.version.spec

@@ -120,5 +120,5 @@ class _FixedCatalog:
 class _NoLog:
     writable = True
 
-    async def write(self, record: CallRecord) -> bool:
+    async def write(self, record: CallRecord, seconds: float | None = None) -> bool:
         return True

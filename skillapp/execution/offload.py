@@ -16,6 +16,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from skillapp.execution.watchdog.scheduling import heavy_cores, move, usable_cores
+from skillapp.execution.worker.confinement import yield_to_server
 from skillapp.execution.worker.frames import HEADER, frame, length_of
 
 T = TypeVar("T")
@@ -24,7 +26,6 @@ MOST_PROCESSES = 2
 IDLE_SECONDS = 60
 WORTH_A_PROCESS = 0.02
 """Work is done in place until it has taken these seconds within `IDLE_SECONDS`, so a rare result starts nothing."""
-_NICENESS = 19
 _BOOT = f"import sys;sys.path[:]=sys.argv[2:];from {__name__} import serve;serve(int(sys.argv[1]))"
 
 
@@ -152,7 +153,8 @@ def _spawn(channel: socket.socket) -> "subprocess.Popen[bytes]":
 def serve(descriptor: int) -> None:
     """It ends with its channel, and so with the server, however that ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(_NICENESS)
+    yield_to_server()
+    move([os.getpid()], heavy_cores(usable_cores()) or usable_cores())
     with socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as incoming:
         while header := incoming.read(HEADER):
             function, arguments = pickle.loads(incoming.read(length_of(header)))

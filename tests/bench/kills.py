@@ -96,7 +96,7 @@ def break_on_purpose(fault):
         await asyncio.sleep(0.02)
         await write(self, record)
 
-    async def answer_first(self, record):
+    async def answer_first(self, record, seconds=None):
         writing.add(asyncio.create_task(write_later(self, record)))
         return True
 

@@ -42,6 +42,25 @@ def test_a_call_is_in_the_log_and_the_rollups_when_write_returns(writer):
     assert rolled_up(900) == rolled_up(86400) == 700
 
 
+def test_a_loop_that_is_never_idle_still_gets_its_calls_written(writer):
+    async def beside_busy_work():
+        writing = asyncio.create_task(writer.write(record()))
+        while not writing.done():
+            time.sleep(0.001)
+            await asyncio.sleep(0)
+        return writing.result()
+
+    assert asyncio.run(beside_busy_work())
+
+
+def test_a_call_that_cannot_wait_longer_is_answered_and_written_later():
+    writer = LogWriter(patience=60)
+    with locked_database():
+        assert asyncio.run(writer.write(record(), 0.05)) is False
+    writer.close()
+    assert Call.objects.count() == 1
+
+
 @pytest.mark.parametrize("odd", ["nul\0", "lone\ud800", "%s ? ' \"", "😀" * 5000], ids=["nul", "lone", "sql", "long"])
 def test_no_text_fails_a_batch(writer, odd):
     error = {"code": odd, "message": odd, "fields": [{"field": odd, "kind": odd}]}

@@ -194,9 +194,9 @@ def test_a_holder_that_was_taken_over_starts_no_further_step(console, monkeypatc
     flow(console, [step("a"), step("b", needs="a")])
     write = console.runtime.log.write
 
-    async def taken_over_meanwhile(record):
+    async def taken_over_meanwhile(record, seconds):
         await Run.objects.aupdate(claims=9)
-        return await write(record)
+        return await write(record, seconds)
 
     monkeypatch.setattr(console.runtime.log, "write", taken_over_meanwhile)
     assert "resumed elsewhere" in console.call("flow")["error"]["message"]

@@ -1,11 +1,10 @@
 """A skill as text for a model, at two levels: one line, and in full."""
 
 import copy
-import json
 import re
-from typing import Any
 
 from skillapp.discovery.search.tokenizer import sentences
+from skillapp.execution.worker.compact_json import compact_encoder
 from skillapp.spec.model import Example, Schema, SkillSpec
 from skillapp.spec.schema.subschemas import subschemas
 from skillapp.spec.serving import context_parameters, model_parameters, served_description, with_current_time
@@ -63,8 +62,7 @@ def in_full(spec: SkillSpec, *, has_user_id: bool) -> str:
     return "\n".join(lines)
 
 
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+as_json = compact_encoder(ensure_ascii=False)
 
 
 def _schema_text(schema: Schema) -> str:

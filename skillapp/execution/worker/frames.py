@@ -3,13 +3,13 @@
 A large result follows its message on a line of its own, so that the console can read the one without the other.
 """
 
-import json
+from skillapp.execution.worker.compact_json import compact_encoder
 
 HEADER = 4
 LARGE_RESULT = 32 * 1024
 """Decoding, checking and encoding this many bytes takes about as long as a whole small call."""
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_encode = compact_encoder(ensure_ascii=False)
 
 
 def to_json(value: object) -> bytes:

@@ -30,7 +30,7 @@ class CallRecorder:
         self._logged: list[CallRecord] = []
         self._known: dict[str, list[CallRecord]] = {}
 
-    async def write(self, record: CallRecord) -> bool:
+    async def write(self, record: CallRecord, seconds: float | None = None) -> bool:
         self._logged.append(record)
         return True
 
