@@ -96,7 +96,7 @@ def test_the_change_dialog_opens_on_the_present_share_and_keeps_wrong_input(cons
 def test_a_gate_that_was_ticked_before_an_error_is_saved_after_the_correction(open_page):
     page = open_page("admin", 390)
     page.goto("/settings/")
-    page.get_by_label("Errors", exact=True).check()
+    page.get_by_label("Error paths", exact=True).check()
     hosts = page.get_by_label("Hosts that outgoing requests may go to")
     hosts.fill("https://bad/")
     press(page, "Save")

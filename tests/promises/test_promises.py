@@ -5,6 +5,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
@@ -103,7 +104,8 @@ def test_its_home_folder_is_served_whole_and_a_call_that_waited_still_runs(relea
     before = rows_in(home)
     if waiting := then.get("waiting"):  # as if the upgrade followed the recording at once
         with closing(sqlite3.connect(home / "console.sqlite3")) as database, database:
-            database.execute("UPDATE skillapp_storedcall SET due_at = datetime('now', '+1 day')")
+            tomorrow = f"{datetime.now(UTC) + timedelta(days=1):%Y-%m-%d %H:%M:%S}"
+            database.execute("UPDATE skillapp_storedcall SET due_at = ?", [tomorrow])
     env = {"SKILL_CONSOLE_HOME": str(home), "SKILL_CONSOLE_DATABASE_URL": "", "SKILL_CONSOLE_SECRET_KEY": ""}
     run_command("key", "list", env=env, check=True)  # it migrates, and unlike a server deletes nothing that has expired
     assert {table for table, rows in rows_in(home).items() if rows < before.get(table, 0)} == set()
