@@ -21,8 +21,8 @@ _RATE = re.compile(r"[<>]?[\d.]+%")
 _LATENCY = re.compile(rf"{_NUMBER}(?:\.\d+)?\N{{NO-BREAK SPACE}}(?:ms|s|min)")
 _COUNT = re.compile(rf"{_NUMBER}(?![\w.%,])")
 _VOID = {"br", "hr", "img", "input", "link", "meta"}
-_ASIDE = {"figure-note", "mono", "change"}
-"""The classes of what stands beside a figure: its change, and names."""
+_ASIDE = {"figure-note", "mono", "change", "mark"}
+"""The classes of what stands beside a figure: its change, a finding's rank, and names."""
 _NARROWING = ("outcome", "mark", "wrong", "repaired", "kind", "error_code")
 
 

@@ -93,7 +93,9 @@ def test_every_figure_of_the_demo_equals_its_list_and_every_text_is_marked(demo,
     with pseudo_locale(tmp_path / "locale"):
         requests = Call.objects.values_list("query", flat=True).distinct()
         data = [*strings_in("skills/**/*", "skillapp/operations/demo/**/*"), *filter(None, requests), *team_names()]
-        unmarked = UnmarkedText(page, data)
+        # The samples put their own errors together, and the review draws calls at random.
+        data += {error["message"] for error in Call.objects.filter(outcome="declined").values_list("error", flat=True)}
+        unmarked = UnmarkedText(page, [*data, "viewer"])
         unmarked.crawl(console.pages(), "/", paths=3, queries=2)
         unmarked.open("/skills/query_logistics/health/")
     assert not unmarked.found, str(unmarked)

@@ -13,6 +13,7 @@ from tests.translations.pseudo_locale import LANGUAGE
 
 ROOT = Path(__file__).parents[2]
 _TEXTS = Path(__file__).with_name("texts.js").read_text()
+_STYLE = re.compile(r"<style>.*?</style>", re.DOTALL)
 _LATIN_RUN = re.compile(r"[ -~’…]+")
 _IDENTIFIER = re.compile(r"\S*(?:[\d_/=@$\\]|\w[.:]\w|[a-z][A-Z]|--)\S*|`[^`]*`|\b[A-Z]{2,}\b")
 _WORD = re.compile(r"[A-Za-z]+(?:[-'’][A-Za-z]+)*")
@@ -56,7 +57,8 @@ class UnmarkedText:
         self._all = f" {' | '.join(self._phrases)} "
 
     def read(self, place, html=None):
-        for text in self.page.evaluate(_TEXTS, html):
+        # The review's file has a style sheet of its own, which the policy of the page that parses it would report.
+        for text in self.page.evaluate(_TEXTS, html and _STYLE.sub("", html)):
             for phrase in _words(text):
                 # Several words may be a part of a longer text, but one word is found in nearly any.
                 if phrase not in self._phrases and not (" " in phrase and f" {phrase} " in self._all):
