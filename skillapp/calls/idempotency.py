@@ -117,10 +117,8 @@ class Idempotency:
         return None
 
     async def _log_interrupted(self, call: Call, earlier: EarlierClaim, answer: Answer) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace_left(call)):
-                if await self._log.write(_interrupted_record(call, earlier, answer.envelope["error"])):
-                    del answer.envelope["logged"]
+        if await self._log.write(_interrupted_record(call, earlier, answer.envelope["error"]), grace_left(call)):
+            del answer.envelope["logged"]
 
     def _unstored(self, claim: Claim) -> EarlierClaim | None:
         first, answer = self._unsettled.get(claim.id, (claim, None))

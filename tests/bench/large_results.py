@@ -13,6 +13,7 @@ import time
 from urllib.parse import urlsplit
 
 from tests.bench.load import invoke, tool_call
+from tests.bench.neighbours import time_healthy_calls
 from tests.bench.scratch_server import ECHO, Client, scratch_server
 
 TARGETS = {1: 3, 4: 5}
@@ -36,14 +37,7 @@ def keep_calling(port, key, door, stop, answered):
 
 
 def echo_p95(client, seconds):
-    latencies, end = [], time.monotonic() + seconds
-    while time.monotonic() < end:
-        began = time.perf_counter()
-        envelope, _ = client.call("echo")
-        latencies.append((time.perf_counter() - began) * 1000)
-        assert envelope["success"], envelope
-        time.sleep(0.005)
-    return statistics.quantiles(latencies, n=20)[-1]
+    return statistics.quantiles(time_healthy_calls(client, seconds), n=20)[-1]
 
 
 def measure(port, key, callers, options):
@@ -69,7 +63,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--door", default="HTTP", help="of the large results: HTTP, or a revision of MCP")
     options = parser.parse_args()
-    with scratch_server({"echo": (ECHO, {}), "rows": (ROWS, {"returns": RETURNS})}) as (port, key, _):
+    with scratch_server({"healthy": (ECHO, {}), "rows": (ROWS, {"returns": RETURNS})}) as (port, key, _):
         echo_p95(Client(port, key), 1)
         rounds = [{n: measure(port, key, n, options) for n in (0, *TARGETS)} for _ in range(options.rounds)]
     print(f"alone: p95 {statistics.median(each[0][0] for each in rounds):.1f} ms")
